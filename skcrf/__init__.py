@@ -1,0 +1,3 @@
+"""Conditional random fields for scikit-learn."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,54 @@
+"""Lists of sequences, and their flat form: one array of tokens with offsets."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+
+
+class SequenceList(list[Any]):
+    """A list with one entry per sequence, which NumPy sees as 1-D whatever the lengths are.
+
+    ``cross_val_predict`` concatenates and indexes its folds as arrays. A plain list of lists
+    would fail there on unequal lengths, and turn 2-D on equal ones.
+    """
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.object_]:
+        return np.fromiter(self, dtype=object, count=len(self))
+
+
+def offsets_of(lengths: Sequence[int] | Ints) -> NDArray[np.int64]:
+    """Return where each sequence starts, followed by where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def split(flat: Any, offsets: Ints) -> SequenceList:
+    """Cut a list or an array with an entry per token into sequences."""
+    return SequenceList([flat[start:stop] for start, stop in pairwise(offsets.tolist())])
+
+
+def ranges(starts: Ints, lengths: Ints) -> NDArray[np.int64]:
+    """Concatenate ``arange(start, start + length)`` for each start and length."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def iter_sequences(sequences: Any, name: str) -> Iterator[Any]:
+    """Iterate by position over the outer level of ``X`` or ``y``, which errors call `name`."""
+    if sparse.issparse(sequences) or hasattr(sequences, "columns"):
+        raise TypeError(
+            f"{name} is one table ({type(sequences).__name__}), where a list of sequences "
+            f"belongs. If it is a single sequence, wrap it in a list: [{name}]."
+        )
+    unordered = isinstance(sequences, str | bytes | Mapping | Set)
+    if unordered or not isinstance(sequences, Iterable) or getattr(sequences, "ndim", 1) == 0:
+        raise TypeError(f"{name} must be a list of sequences, found {type(sequences).__name__}.")
+    return iter(sequences)
