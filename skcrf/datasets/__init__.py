@@ -1,0 +1,16 @@
+"""Corpus readers, tag schemes and sample data."""
+
+from skcrf._spans import convert_tags, spans_to_tags, tags_to_spans
+from skcrf.datasets._addresses import make_addresses
+from skcrf.datasets._conll import read_conll, read_conllu
+from skcrf.datasets._frame import from_frame
+
+__all__ = [
+    "convert_tags",
+    "from_frame",
+    "make_addresses",
+    "read_conll",
+    "read_conllu",
+    "spans_to_tags",
+    "tags_to_spans",
+]
