@@ -1,0 +1,18 @@
+"""The instruction set that the compiled kernels run with, named by its doubles per vector."""
+
+import numpy as np
+
+from .._ragged import Floats
+from ._cpu import widest_lanes
+
+INSTRUCTION_SETS = {"baseline": 2, "avx2": 4, "avx512": 8}
+AVAILABLE = {name: width for name, width in INSTRUCTION_SETS.items() if width <= widest_lanes()}
+lanes = max(AVAILABLE.values())
+
+
+def padded_zeros(n_rows: int, n_columns: int) -> Floats:
+    """Return a matrix that starts on a cache line and has rows of whole vectors."""
+    width = -(-n_columns // lanes) * lanes
+    buffer = np.zeros(n_rows * width + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + n_rows * width].reshape(n_rows, width)

@@ -1,0 +1,21 @@
+/* Choose at run time among the copies of a kernel that each_isa.h compiled. */
+#ifndef SKCRF_DISPATCH_H
+#define SKCRF_DISPATCH_H
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define HAS_WIDE_KERNELS 1
+#define DISPATCH(lanes, name) \
+    ((lanes) == 8 ? name##_avx512 : (lanes) == 4 ? name##_avx2 : name##_baseline)
+
+static inline int cpu_lanes(void) {
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 2;
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") ? 8 : 4;
+}
+#else
+#define HAS_WIDE_KERNELS 0
+#define DISPATCH(lanes, name) name##_baseline
+
+static inline int cpu_lanes(void) { return 2; }
+#endif
+
+#endif

@@ -1,0 +1,51 @@
+/* Compile the header named by KERNELS once per instruction set. In it, LANES is the number of
+ * doubles in a `vec`, and ISA(name) gives each copy of a function a name of its own. */
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "dispatch.h"
+
+#define PRAGMA(text) _Pragma(#text)
+#ifdef __clang__
+#define BEGIN_TARGET(isa) \
+    PRAGMA(clang attribute push(__attribute__((target(isa))), apply_to = function))
+#define END_TARGET PRAGMA(clang attribute pop)
+#else
+#define BEGIN_TARGET(isa) PRAGMA(GCC push_options) PRAGMA(GCC target(isa))
+#define END_TARGET PRAGMA(GCC pop_options)
+#endif
+
+#ifdef __GNUC__
+#define LANES 2 /* SSE2 or NEON */
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define LANES 1 /* no vector extensions: a vec is one double */
+#define INLINE static __forceinline
+#endif
+#define ISA(name) name##_baseline
+#include "vector.h"
+#include KERNELS
+#undef ISA
+#undef LANES
+
+#if HAS_WIDE_KERNELS
+BEGIN_TARGET("avx2,fma")
+#define LANES 4
+#define ISA(name) name##_avx2
+#include "vector.h"
+#include KERNELS
+#undef ISA
+#undef LANES
+END_TARGET
+
+BEGIN_TARGET("avx2,fma,avx512f,avx512dq")
+#define LANES 8
+#define ISA(name) name##_avx512
+#include "vector.h"
+#include KERNELS
+#undef ISA
+#undef LANES
+END_TARGET
+#endif

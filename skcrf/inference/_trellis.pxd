@@ -1,0 +1,54 @@
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "trellis.h" nogil:
+    enum: DONE, NEEDS_LOG_SPACE, IMPOSSIBLE, INTERRUPTED
+
+    ctypedef struct Rows:
+        const int64_t *start
+        const int32_t *column
+        const double *value
+
+    ctypedef struct Step:
+        double *log
+        double *exp
+        double *transposed
+        double *counts
+        double *outer
+        Py_ssize_t token
+
+    ctypedef struct Trellis:
+        Py_ssize_t n_labels, n_histories, width, stride, pairs_stride, pair_counts_stride
+        const double *unary
+        const double *pairs
+        const double *triples
+        Rows mixing, tables
+        bint varies
+        double *nodes
+        double *pair_counts
+        double *triple_counts
+        double *table_counts
+        Step opening, later
+        double *alpha
+        double *factor
+        double *beta
+        double *spare
+        double *row
+        double *square
+        int (*signalled)() noexcept nogil
+
+    bint interrupted(Trellis *)
+    void flush_step(Trellis *, Step *)
+    Py_ssize_t score_predecessors(Trellis *, Py_ssize_t start, Py_ssize_t t, Py_ssize_t state,
+                                  double *scores)
+
+
+cdef class Chains:
+    cdef Trellis c
+    cdef int lanes
+    cdef const int64_t[::1] offsets
+    cdef void *memory
+    cdef object scores  # keeps alive the arrays that `c` points into
+
+    cdef int forward(self, Py_ssize_t sequence, bint maximizes, double *score) noexcept nogil
+    cdef int backward(self, Py_ssize_t sequence, double weight) noexcept nogil

@@ -1,0 +1,170 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""Run the chain's kernels over a batch. `chain.py` checks every array before it gets here."""
+
+from cpython.exc cimport PyErr_Occurred
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+
+from .._memory import check_memory
+
+
+cdef extern from "Python.h":
+    int check_signals "PyErr_CheckSignals"()
+
+
+cdef extern from * nogil:
+    """
+    #define KERNELS "chain_kernels.h"
+    #include "each_isa.h"
+    #define scaled_on(lanes, ...) DISPATCH(lanes, scaled_forward_backward)(__VA_ARGS__)
+    #define log_forward_on(lanes, ...) DISPATCH(lanes, log_forward)(__VA_ARGS__)
+    #define log_backward_on(lanes, ...) DISPATCH(lanes, log_backward)(__VA_ARGS__)
+    """
+    int scaled_on(int, Trellis *, Py_ssize_t, Py_ssize_t, double weight, double *log_partition)
+    int log_forward_on(int, Trellis *, Py_ssize_t, Py_ssize_t, bint maximizes, double *score)
+    int log_backward_on(int, Trellis *, Py_ssize_t, Py_ssize_t, double weight)
+
+
+cdef int signalled() noexcept nogil:
+    with gil:
+        return check_signals()
+
+
+cdef Rows rows_of(const int64_t[::1] start, const int32_t[::1] column, const double[::1] value):
+    return Rows(&start[0], &column[0], &value[0])
+
+
+cdef double *data(array) except? NULL:
+    if array is None:
+        return NULL
+    cdef const double[::1] flat = array.reshape(-1)
+    return <double *> &flat[0]
+
+
+cdef double *take(double **free_space, Py_ssize_t n) noexcept:
+    free_space[0] += n
+    return free_space[0] - n
+
+
+cdef void place_step(Step *step, double **free_space, Py_ssize_t n) noexcept:
+    step.log, step.exp = take(free_space, n), take(free_space, n)
+    step.transposed = take(free_space, n)
+    step.counts, step.outer = take(free_space, n), take(free_space, n)
+
+
+cdef inline Py_ssize_t argmax(const double *values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, best = 0
+    for i in range(1, n):
+        if values[i] > values[best]:
+            best = i
+    return best
+
+
+cdef class Chains:
+    """The scores of a batch, with work space for one query."""
+
+    def __init__(self, int lanes, unary, offsets, pairs, triples, mixing, tables):
+        cdef Trellis *c = &self.c
+        cdef Py_ssize_t i, longest = 0, n = unary.shape[1]
+        self.lanes, self.offsets = lanes, offsets
+        self.scores = unary, pairs, triples, mixing, tables
+        c.unary, c.pairs, c.triples = data(unary), data(pairs), data(triples)
+        c.n_labels, c.width = n, (n + lanes - 1) // lanes * lanes
+        c.n_histories = 1 if triples is None else n
+        c.stride = 1 if triples is None else c.width
+        c.pairs_stride = n * n if pairs.ndim == 3 else 0
+        if mixing is not None:
+            c.mixing = rows_of(mixing[0], mixing[1], mixing[2])
+            c.tables = rows_of(tables[0], tables[1], tables[2])
+        c.varies = c.pairs_stride or mixing is not None
+        c.signalled = signalled
+        c.opening.token = c.later.token = -1
+
+        for i in range(self.offsets.shape[0] - 1):
+            longest = max(longest, self.offsets[i + 1] - self.offsets[i])
+        cdef Py_ssize_t size = c.n_histories * c.width
+        cdef Py_ssize_t fixed = (5 if triples is None else 10) * n * size + 4 * size + n * c.width
+        cdef size_t n_bytes = (fixed + 2 * longest * size) * sizeof(double) + 64
+        check_memory(
+            n_bytes,
+            f"Exact inference on {longest} tokens with {n} labels",
+            "Split the longest sequences" + ("." if triples is None else ", or use order=1."),
+        )
+        self.memory = malloc(n_bytes)
+        if self.memory == NULL:
+            raise MemoryError(f"Exact inference needs {n_bytes} bytes.")
+        cdef double *free_space = <double *> ((<size_t> self.memory + 63) // 64 * 64)
+        memset(free_space, 0, fixed * sizeof(double))
+        place_step(&c.later, &free_space, n * size)
+        if triples is not None:
+            place_step(&c.opening, &free_space, n * size)
+        c.beta, c.spare = take(&free_space, size), take(&free_space, size)
+        c.row, c.square = take(&free_space, 2 * size), take(&free_space, n * c.width)
+        c.alpha, c.factor = take(&free_space, longest * size), free_space
+
+    def __dealloc__(self):
+        free(self.memory)
+
+    cdef int forward(self, Py_ssize_t sequence, bint maximizes, double *score) noexcept nogil:
+        cdef Py_ssize_t start = self.offsets[sequence], length = self.offsets[sequence + 1] - start
+        return log_forward_on(self.lanes, &self.c, start, length, maximizes, score)
+
+    cdef int backward(self, Py_ssize_t sequence, double weight) noexcept nogil:
+        cdef Py_ssize_t start = self.offsets[sequence], length = self.offsets[sequence + 1] - start
+        return log_backward_on(self.lanes, &self.c, start, length, weight)
+
+    def forward_backward(self, double[::1] log_partition, const double[::1] weights=None,
+                         nodes=None, pairs=None, triples=None, tables=None):
+        """Write log Z and the node marginals, and add the edge marginals to the other arrays."""
+        cdef Trellis *c = &self.c
+        cdef Py_ssize_t i, start, length
+        cdef int status = DONE
+        cdef double weight
+        c.nodes, c.pair_counts = data(nodes), data(pairs)
+        c.triple_counts, c.table_counts = data(triples), data(tables)
+        if pairs is not None and pairs.ndim == 3:
+            c.pair_counts_stride, c.varies = c.n_labels * c.n_labels, True
+        with nogil:
+            for i in range(log_partition.shape[0]):
+                start, length = self.offsets[i], self.offsets[i + 1] - self.offsets[i]
+                weight = 1 if weights is None else weights[i]
+                log_partition[i] = 0
+                if length == 0:
+                    continue
+                status = scaled_on(self.lanes, c, start, length, weight, &log_partition[i])
+                if status == NEEDS_LOG_SPACE:
+                    status = self.forward(i, False, &log_partition[i])
+                    if status == DONE and c.nodes:
+                        status = self.backward(i, weight)
+                if status == INTERRUPTED:
+                    break
+            if c.pair_counts:
+                flush_step(c, &c.opening)
+                flush_step(c, &c.later)
+        raise_pending_signal()
+
+    def viterbi(self, Py_ssize_t[::1] labels, double[::1] scores):
+        """Write the best labels of each sequence, and their score."""
+        cdef Trellis *c = &self.c
+        cdef Py_ssize_t i, t, start, length, state, size = c.n_histories * c.width
+        cdef int status
+        with nogil:
+            for i in range(scores.shape[0]):
+                start, length = self.offsets[i], self.offsets[i + 1] - self.offsets[i]
+                status = self.forward(i, True, &scores[i])
+                if status == INTERRUPTED:
+                    break
+                if status == IMPOSSIBLE or length == 0:
+                    continue
+                state = argmax(c.alpha + (length - 1) * size, size)
+                for t in range(length - 1, 0, -1):
+                    labels[start + t] = state % c.width
+                    state = score_predecessors(c, start, t, state, c.row)
+                    state += argmax(c.row, c.n_labels) * c.stride
+                labels[start] = state
+        raise_pending_signal()
+
+
+cdef int raise_pending_signal() except -1:
+    """Raise the exception, if any, that a signal handler left while a kernel ran."""
+    return -1 if PyErr_Occurred() else 0
