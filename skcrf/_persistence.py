@@ -1,0 +1,78 @@
+"""Pickles that hold only plain arrays and builtins, under a format version."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT = 1
+_FORMAT_KEY = "skcrf_format"
+
+
+class VersionedState:
+    """Mixin that saves an object's attributes with a format version.
+
+    It goes before ``BaseEstimator`` among the bases, and replaces its check of the scikit-learn
+    version: the state holds nothing that depends on it.
+    """
+
+    def _pack(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Turn the private objects in `state`, a copy of the attributes, into plain data."""
+        return state
+
+    def _unpack(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Check what `_pack` returned, and turn it back into attributes."""
+        return state
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self._pack(dict(vars(self))), _FORMAT_KEY: FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop(_FORMAT_KEY, None)
+        if type(version) is not int or version < 1:
+            raise damaged(_FORMAT_KEY, f"must be a positive integer, found {version!r}")
+        if version > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in skcrf format {version}, and this version "
+                f"of skcrf reads formats up to {FORMAT}. Upgrade skcrf to load it."
+            )
+        vars(self).update(self._unpack(state))
+
+
+def damaged(key: str, problem: str) -> ValueError:
+    """Return the error for an entry of a state that cannot be right."""
+    return ValueError(f"Invalid or damaged skcrf data: {key!r} {problem}.")
+
+
+def checked_array(
+    state: Mapping[str, Any],
+    key: str,
+    dtype: type[np.generic],
+    shape: tuple[int | None, ...],
+    *,
+    low: float | None = None,
+    high: float | None = None,
+) -> NDArray[Any]:
+    """Return ``state[key]`` as a C-ordered array that a kernel may trust.
+
+    It must have this `dtype`, in either byte order, and this `shape`, where None is any length.
+    Its entries must be finite, with ``low <= entry < high``. A memory map is not copied.
+    """
+    array = state.get(key)
+    if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != dtype:
+        found = getattr(array, "dtype", type(array).__name__)
+        raise damaged(key, f"must be an array of {np.dtype(dtype)}, found {found}")
+    if array.ndim != len(shape) or any(
+        wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    ):
+        raise damaged(key, f"must have shape {shape}, found {array.shape}")
+    array = np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+    if array.size:
+        least, most = array.min(), array.max()
+        if not (np.isfinite(least) and np.isfinite(most)):
+            raise damaged(key, "holds NaN or infinity")
+        if (low is not None and least < low) or (high is not None and most >= high):
+            raise damaged(key, f"runs from {least} to {most}, outside [{low}, {high})")
+    return array
