@@ -1,0 +1,9 @@
+"""Turn tokens into features."""
+
+from skcrf.features._batch import SequenceBatch
+from skcrf.features._vectorizer import SequenceVectorizer
+
+__all__ = ["SequenceBatch", "SequenceVectorizer"]
+
+# Pickles name a class by its module, and private modules must stay free to move.
+SequenceBatch.__module__ = SequenceVectorizer.__module__ = __name__

@@ -1,0 +1,188 @@
+"""The vocabulary of input that has keys: dicts, lists of strings and DataFrames."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skcrf._persistence import checked_array, damaged
+from skcrf._ragged import Ints, offsets_of, ranges
+from skcrf.features._tree import Tree
+from skcrf.features._values import COLUMN, KINDS, VALUE, VECTOR, kind_conflict
+from skcrf.features._vocabulary import Vocabulary, has_repeats
+from skcrf.features._walk import Table
+
+_ESCAPES = str.maketrans({character: "\\" + character for character in "\\:=["})
+
+
+class KeyedVocabulary(Vocabulary):
+    """A sparse feature is a node of `tree`; a key that holds vectors has a block of dense ones."""
+
+    form = "dicts, lists of strings or DataFrames"
+
+    def __init__(self, tree: Tree, sparse_nodes: Ints, vector_widths: Mapping[int, int]) -> None:
+        self.tree = tree
+        self.sparse_nodes = sparse_nodes.astype(np.int32, copy=False)
+        self.vector_widths = dict(vector_widths)  # by node, in the order of the dense blocks
+        self.n_sparse, self.n_dense = len(sparse_nodes), sum(vector_widths.values())
+
+    @property
+    def is_blank(self) -> bool:
+        return len(self.tree) == 1 and not self.tree.kinds[0]
+
+    @cached_property
+    def table(self) -> Table:
+        """The compiled table in which the walk looks features up."""
+        table = Table(len(self.tree))
+        self.tree.find_in(table, add=True)
+        if table.n_nodes != len(self.tree):
+            raise damaged("text", "holds a name twice")
+        table.assign(self.tree.kinds, self.sparse_nodes)
+        return table
+
+    @cached_property
+    def frame_columns(self) -> list[str]:
+        """The columns that a DataFrame must have."""
+        return self.tree.texts(np.flatnonzero(self.tree.kinds & COLUMN))
+
+    @cached_property
+    def _blocks(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        nodes, widths = self.vector_widths, self.vector_widths.values()
+        return np.fromiter(nodes, np.int32), np.fromiter(widths, np.int32)
+
+    @cached_property
+    def _nodes(self) -> NDArray[np.int32]:
+        """The node of every feature."""
+        return np.append(self.sparse_nodes, np.repeat(*self._blocks))
+
+    @cached_property
+    def _positions(self) -> NDArray[np.int64]:
+        """The position of every feature in its vector, and -1 for the sparse ones."""
+        widths = self._blocks[1]
+        return np.append(np.full(self.n_sparse, -1), ranges(np.zeros_like(widths), widths))
+
+    def features_of(self, keys: Iterable[Any]) -> NDArray[np.intp]:
+        nodes = []
+        for key in keys:
+            nodes.append(self.table.top_key(column_key(key), False))
+            if nodes[-1] < 0:
+                raise ValueError(f"X has no key or column {key!r} with a value other than zero.")
+        return np.flatnonzero(np.isin(self.tree.top_keys(self._nodes), nodes))
+
+    def to_state(self) -> dict[str, Any]:
+        vector_nodes, vector_widths = self._blocks
+        return {
+            "form": "keyed",
+            **self.tree.to_state(),
+            "sparse_nodes": self.sparse_nodes,
+            "vector_nodes": vector_nodes,
+            "vector_widths": vector_widths,
+        }
+
+    @classmethod
+    def _from_state(cls, state: Mapping[str, Any]) -> Vocabulary:
+        tree = Tree.from_state(state)
+        sparse_nodes, vector_nodes = (
+            checked_array(state, key, np.int32, (None,), low=1, high=len(tree))
+            for key in ("sparse_nodes", "vector_nodes")
+        )
+        widths = checked_array(state, "vector_widths", np.int32, vector_nodes.shape, low=1)
+        if has_repeats(sparse_nodes, len(tree)):
+            raise damaged("sparse_nodes", "holds a node twice")
+        if not np.array_equal(np.sort(vector_nodes), np.flatnonzero(tree.kinds & VECTOR)):
+            raise damaged("vector_nodes", "must be the keys that hold vectors")
+        blocks = dict(zip(vector_nodes.tolist(), widths.tolist(), strict=True))
+        vocabulary = cls(tree, sparse_nodes, blocks)
+        _ = vocabulary.table  # building it finds repeated names
+        return vocabulary
+
+    def _select(self, indices: Ints) -> Vocabulary:
+        nodes = self.sparse_nodes[indices]
+        tree, index = self.tree.prune(np.append(nodes, self._blocks[0]))
+        widths = {int(index[node]): width for node, width in self.vector_widths.items()}
+        return KeyedVocabulary(tree, index[nodes], widths)
+
+    def _locate(self, other: "KeyedVocabulary") -> NDArray[np.int64]:
+        found = other.tree.find_in(self.table, add=False)
+        trained = np.where(found >= 0, self.tree.kinds[found] & KINDS, 0)
+        untrained = other.tree.kinds & KINDS & ~trained
+        for node in np.flatnonzero((trained != 0) & (untrained != 0)):
+            conflict = kind_conflict(other.tree.path(node), untrained[node], trained[node])
+            raise TypeError(f"In X, {conflict}")
+        self._check_widths(other, found)
+        # By node; the spare last entry serves the nodes that were not found.
+        feature, block = np.full((2, len(self.tree) + 1), -1, np.int64)
+        feature[self.sparse_nodes] = np.arange(self.n_sparse)
+        block[self._blocks[0]] = self.n_sparse + offsets_of(self._blocks[1])[:-1]
+        nodes, positions = found[other._nodes], other._positions
+        dense = np.where(block[nodes] < 0, -1, block[nodes] + positions)
+        return np.where(positions < 0, feature[nodes], dense)
+
+    def _merge(self, other: "KeyedVocabulary") -> Vocabulary:
+        table = Table(len(self.tree))
+        self.tree.find_in(table, add=True)
+        found = other.tree.find_in(table, add=True)
+        self._check_widths(other, found)
+        kinds = np.zeros(table.n_nodes, np.uint8)
+        kinds[: len(self.tree)] = self.tree.kinds
+        kinds[found] |= other.tree.kinds
+        nodes = found[other.sparse_nodes]
+        nodes = np.append(self.sparse_nodes, nodes[~np.isin(nodes, self.sparse_nodes)])
+        widths = {int(found[node]): width for node, width in other.vector_widths.items()}
+        tree = replace(Tree.from_table(table)[0], kinds=kinds)
+        return KeyedVocabulary(tree, nodes, self.vector_widths | widths)
+
+    def _check_widths(self, other: "KeyedVocabulary", found: Ints) -> None:
+        for node, width in other.vector_widths.items():
+            if (trained := self.vector_widths.get(found[node], width)) != width:
+                raise ValueError(
+                    f"In X, the key {':'.join(other.tree.path(node))!r} holds vectors of width "
+                    f"{width}, but of width {trained} in training. Pass it as in training."
+                )
+
+    def _names(self, indices: Ints) -> list[str]:
+        names = self._spell(indices, {})
+        if escaped := self._escaped_names:
+            return [escaped.get(i, name) for i, name in zip(indices.tolist(), names, strict=True)]
+        return names
+
+    @cached_property
+    def _escaped_names(self) -> dict[int, str]:
+        """The names of the features whose plain names would clash. Escaped names never do."""
+        names = self._spell(np.arange(len(self)), {})
+        escaped: dict[int, str] = {}
+        while len(counts := Counter(names)) < len(names):
+            clashing = [index for index, name in enumerate(names) if counts[name] > 1]
+            for index, name in zip(
+                clashing, self._spell(np.array(clashing), _ESCAPES), strict=True
+            ):
+                names[index] = escaped[index] = name
+        return escaped
+
+    def _spell(self, indices: Ints, escapes: Mapping[int, str]) -> list[str]:
+        tree, nodes = self.tree, self._nodes[indices]
+        parents = tree.parents[nodes].tolist()
+        paths = {
+            parent: ":".join(key.translate(escapes) for key in tree.path(parent))
+            for parent in set(parents)
+        }
+        is_value, positions = tree.kinds[nodes] == VALUE, self._positions[indices]
+        names = []
+        for parent, text, value, position in zip(
+            parents, tree.texts(nodes), is_value.tolist(), positions.tolist(), strict=True
+        ):
+            if value:
+                names.append(f"{paths[parent]}={text}")
+                continue
+            name = (f"{paths[parent]}:" if parent else "") + text.translate(escapes)
+            names.append(name if position < 0 else f"{name}[{position}]")
+        return names
+
+
+def column_key(label: Any) -> str:
+    """Return the key that a DataFrame's column label stands for."""
+    return str.__str__(label) if isinstance(label, str) else str(label)

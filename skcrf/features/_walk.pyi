@@ -1,0 +1,28 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skcrf._ragged import Floats
+from skcrf.features._tree import Tree
+
+class Table:
+    nodes: bytearray
+    kinds: bytearray
+    text: bytearray
+    n_nodes: int
+    n_features: int
+    def __init__(self, n_expected: int = 0) -> None: ...
+    def match(self, tree: Tree, found: NDArray[np.int32], add: bool) -> None: ...
+    def assign(self, kinds: NDArray[np.uint8], feature_nodes: NDArray[np.int32]) -> None: ...
+    def top_key(self, key: str, add: bool) -> int: ...
+
+class Walker:
+    indptr: bytearray
+    indices: bytearray
+    values: bytearray | None
+    vectors: list[tuple[int, int, Floats]]
+    conflict: tuple[int, int, int] | None
+    n_tokens: int
+    def __init__(self, table: Table, learning: bool) -> None: ...
+    def walk(self, tokens: list[Any]) -> None: ...
