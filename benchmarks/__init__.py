@@ -1,0 +1,1 @@
+"""Benchmarks. Run each from the repository's root, as ``python -m benchmarks.<name>``."""
