@@ -138,7 +138,7 @@ def spans_to_tags(spans: Iterable[Span], length: int, *, scheme: str = "bio") ->
     """
     if scheme not in SCHEMES:
         raise ValueError(f"scheme must be one of {tuple(SCHEMES)}, found {scheme!r}.")
-    first, inner, last, single = SCHEMES[scheme]
+    first, inner, last, single = tuple(SCHEMES[scheme])
     tags = ["O"] * length
     previous: Span | None = None
     for start, stop, kind in sorted(spans, key=lambda span: span[0]):

@@ -3,10 +3,12 @@
 from skcrf._spans import convert_tags, spans_to_tags, tags_to_spans
 from skcrf.datasets._addresses import make_addresses
 from skcrf.datasets._conll import read_conll, read_conllu
+from skcrf.datasets._fetch import fetch_ud_english_ewt
 from skcrf.datasets._frame import from_frame
 
 __all__ = [
     "convert_tags",
+    "fetch_ud_english_ewt",
     "from_frame",
     "make_addresses",
     "read_conll",

@@ -70,8 +70,8 @@ class _AddressWriter:
             for kind, words in line:
                 spans.append((len(tokens), len(tokens) + len(words), kind))
                 tokens += words
-        recase = self.pick([str, str, str, str, str.lower, str.upper])
-        return [recase(token) for token in tokens], spans_to_tags(spans, len(tokens))
+        recase = self.pick([None, None, None, None, str.lower, str.upper])
+        return list(map(recase, tokens)) if recase else tokens, spans_to_tags(spans, len(tokens))
 
     def lines(self) -> list[list[Field]]:
         building = self.maybe(0.2, ("BUILDING", self.name() + self.words(_BUILDING_KINDS)))

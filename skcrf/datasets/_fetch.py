@@ -1,0 +1,69 @@
+"""Corpora that are downloaded on first use."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from sklearn.datasets import fetch_file, get_data_home
+
+from skcrf.datasets._conll import read_conllu
+
+_EWT_URL = "https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/15d613d"
+_EWT_SHA256 = {
+    "train": "3fb78e2b55482c8ee00caa653af436c88c9e5bc9a73ce26e4ae3ddc79d2b7e7b",
+    "dev": "531a54ff90d6ab12201c5a50c3e78e6ddac4de69abc4bce5d275d3cd29efe2b6",
+    "test": "e266e515a0a7547657ed3d90d9ba46487d6bd251f27ad4269d4e8a427c8555cd",
+}
+
+
+def fetch_ud_english_ewt(
+    subset: str = "train",
+    *,
+    label: str = "upos",
+    data_home: str | os.PathLike[str] | None = None,
+    download_if_missing: bool = True,
+) -> tuple[list[list[str]], list[list[str]]]:
+    """Load the English Web Treebank of Universal Dependencies, downloading it once.
+
+    The download is pinned to one commit and checked by SHA-256. If the environment variable
+    ``SKCRF_DATA`` names a folder that holds ``ud-english-ewt/en_ewt-ud-<subset>.conllu``, or that
+    name with ``.gz``, that file is read as it is instead.
+
+    The annotations, by Natalia Silveira, Timothy Dozat, Christopher Manning and others, are
+    © Stanford University under CC BY-SA 4.0. See github.com/UniversalDependencies/UD_English-EWT.
+
+    Parameters
+    ----------
+    subset : {"train", "dev", "test"}, default="train"
+        These have 12,544, 2,001 and 2,077 sentences.
+    label : str, default="upos"
+        The column of the labels, as in `read_conllu`.
+    data_home : path, default=None
+        Where downloads are kept. By default scikit-learn's folder, ``~/scikit_learn_data``.
+    download_if_missing : bool, default=True
+        If False, raise an OSError instead of downloading.
+
+    Returns
+    -------
+    X, y : lists of n_sequences lists of str
+        The words and their labels.
+    """
+    if subset not in _EWT_SHA256:
+        raise ValueError(f"subset must be one of {tuple(_EWT_SHA256)}, found {subset!r}.")
+    filename = f"en_ewt-ud-{subset}.conllu"
+    if corpora := os.environ.get("SKCRF_DATA"):
+        for name in (filename, f"{filename}.gz"):
+            if (copy := Path(corpora, "ud-english-ewt", name)).exists():
+                return read_conllu(copy, label=label)
+
+    path = Path(get_data_home(data_home), "ud-english-ewt", filename)
+    if download_if_missing:
+        path.parent.mkdir(exist_ok=True)
+        fetch_file(f"{_EWT_URL}/{filename}", path.parent, filename, sha256=_EWT_SHA256[subset])
+    elif not path.exists():
+        raise OSError(f"{path} is missing. Pass download_if_missing=True to download it.")
+    elif hashlib.sha256(path.read_bytes()).hexdigest() != _EWT_SHA256[subset]:
+        raise OSError(
+            f"{path} has the wrong checksum. Pass download_if_missing=True to replace it."
+        )
+    return read_conllu(path, label=label)
