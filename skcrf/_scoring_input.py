@@ -62,6 +62,16 @@ def entity_pairs(
         }
         for name, y in [("y_true", true), ("y_pred", predicted)]
     )
+    if labels is not None:
+        labels = _as_list(labels, "labels", "Wrap a single type in a list.")
+        only_tags = set(chain(*true, *predicted)) - {
+            *true_types.values(),
+            *predicted_types.values(),
+        }
+        if mistaken := [label for label in labels if label in only_tags]:
+            raise ValueError(
+                f"labels must list entity types ('A', not 'B-A'), found the tag {mistaken[0]!r}."
+            )
     places = list(true_types | predicted_types)
     # A last pair with no entity on either side counts for no type. It lets tags without any
     # entity be scored, and keeps the report's "micro avg" row from turning into "accuracy".
@@ -91,7 +101,8 @@ def _coded(
         kinds = {_kind(type(label)) for label in chain(present, chosen)}
         if not chosen or len(set(chosen)) < len(chosen) or len(kinds) > 1 or None in kinds:
             raise ValueError(
-                f"labels must list one or more distinct labels of the same type as those scored, found {chosen!r:.200}."
+                f"labels must list one or more distinct labels of the same type as those scored, "
+                f"found {chosen!r:.200}."
             )
     classes = sorted(present.union(chosen))
     codes = {None: NO_ENTITY} | {label: code for code, label in enumerate(classes)}
@@ -140,8 +151,8 @@ def _as_list(labels: Any, name: str, advice: str) -> list[Any]:
 
 
 def _kind(label_type: type) -> type | None:
-    for kind, types in [(str, str), (bool, (bool, np.bool_)), (int, (int, np.integer))]:
-        if issubclass(label_type, types):
+    for kind, numpy_kind in [(str, np.str_), (bool, np.bool_), (int, np.integer)]:
+        if issubclass(label_type, (kind, numpy_kind)):
             return kind
     return None
 
@@ -192,7 +203,8 @@ def _weights(sample_weight: Any, y: Labels) -> list[Floats] | None:
             ) from None
         if weight.shape not in [(), (len(labels),)]:
             raise ValueError(
-                f"{name} has the shape {weight.shape} but its sequence has {len(labels)} labels. Give one weight, or one per label."
+                f"{name} has the shape {weight.shape} but its sequence has {len(labels)} labels. "
+                "Give one weight, or one per label."
             )
         if not np.all(np.isfinite(weight) & (weight >= 0)):
             raise ValueError(f"{name} must be finite and not negative, found {entry!r:.80}.")

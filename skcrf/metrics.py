@@ -210,7 +210,8 @@ def _flat_score(
         ):
             raise ValueError(
                 f"average='binary' needs at most two labels, one of them pos_label={pos_label!r}, "
-                f"but found {present!r:.200}. Pass average='macro', 'weighted', 'micro' or None, or another pos_label."
+                f"but found {present!r:.200}. Pass average='macro', 'weighted', 'micro' or "
+                "None, or another pos_label."
             )
         code = [*pairs.classes, pos_label].index(pos_label)  # a fold may lack the label
         pairs, average = pairs._replace(selected=[code]), "micro"

@@ -1,0 +1,128 @@
+"""Cross-validation helpers for estimators of sequences."""
+
+from collections.abc import Mapping, Sequence, Sized
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import check_cv
+from sklearn.utils.parallel import Parallel, delayed
+
+from skcrf._ragged import Floats, Ints, SequenceList, iter_sequences
+
+__all__ = ["cross_val_predict_proba"]
+
+
+def cross_val_predict_proba(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: Mapping[str, Any] | None = None,
+) -> SequenceList:
+    """Return each sequence's marginals from a model that was not trained on it.
+
+    This stands in for ``cross_val_predict(method="predict_proba")``, which needs a flat `y`.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        It is cloned for each fold, and must have `predict_proba` and, once fitted, `classes_`.
+    X : list of n_sequences sequences
+    y : list of n_sequences lists of labels
+    groups : array-like of shape (n_sequences,), default=None
+        For a splitter such as `GroupKFold`, whether metadata routing is on or off.
+    cv : int, splitter or iterable of (train, test), default=None
+        Five unshuffled folds by default. Each sequence must be in exactly one test set.
+    n_jobs : int, default=None
+        The number of folds to fit at once.
+    verbose : int, default=0
+        How much joblib tells of its progress.
+    params : dict, default=None
+        Passed to `fit`. A list, tuple, array or Series with an entry per sequence, such as
+        `sample_weight`, is cut down to each training set.
+
+    Returns
+    -------
+    marginals : list of n_sequences ndarrays of shape (length, n_classes)
+        The columns are the sorted labels of `y`, as in `classes_` after a fit on all of it.
+        A label that a fold's training set lacks has probability 0 in that fold.
+    """
+    if not hasattr(estimator, "predict_proba"):
+        raise TypeError(f"{type(estimator).__name__} has no predict_proba. Use cross_val_predict.")
+    X, y = list(iter_sequences(X, "X")), list(iter_sequences(y, "y"))
+    if len(X) != len(y):
+        raise ValueError(f"X has {len(X)} sequences but y has {len(y)}. They must match.")
+    for index, labels in enumerate(y):
+        if isinstance(labels, str) or not isinstance(labels, Sized):
+            raise TypeError(
+                f"y[{index}] must be a list of labels, found {labels!r:.80}. Wrap a single "
+                "sequence in a list. With one label per sequence, use cross_val_predict."
+            )
+    folds = list(check_cv(cv).split(X, y, groups))
+    tested = [index for _, test in folds for index in test]
+    if not folds or sorted(tested) != list(range(len(X))):
+        raise ValueError(
+            "cv must put each sequence in exactly one test set, as KFold and GroupKFold do."
+        )
+
+    results = Parallel(n_jobs=n_jobs, verbose=verbose)(
+        delayed(_fit_and_predict)(
+            clone(estimator),
+            _take(X, train),
+            _take(y, train),
+            _take(X, test),
+            {
+                name: _fold_param(name, value, train, len(X))
+                for name, value in (params or {}).items()
+            },
+        )
+        for train, test in folds
+    )
+
+    # Custom folds may keep a label out of every training set. A free label is not a class.
+    given = {label for label in chain(*y) if isinstance(label, str | int | np.integer | np.bool_)}
+    classes = sorted(given.union(*(fold_classes for fold_classes, _ in results)))
+    column_of = {label: column for column, label in enumerate(classes)}
+    marginals = SequenceList([None] * len(X))
+    for (_, test), (fold_classes, fold_marginals) in zip(folds, results, strict=True):
+        columns = [column_of[label] for label in fold_classes]
+        for index, probabilities in zip(test, fold_marginals, strict=True):
+            marginals[index] = np.zeros((len(probabilities), len(classes)))
+            marginals[index][:, columns] = probabilities
+    return marginals
+
+
+def _take(values: Sequence[Any], indices: Ints) -> list[Any]:
+    return [values[index] for index in indices]
+
+
+def _fold_param(name: str, value: Any, train: Ints, n_sequences: int) -> Any:
+    if name.endswith("sample_weight") and value is not None:
+        value = list(iter_sequences(value, name))
+        if len(value) != n_sequences:
+            raise ValueError(
+                f"{name} has {len(value)} entries but there are {n_sequences} sequences. Give a "
+                "number or a list of numbers per sequence, not one flat array over all tokens."
+            )
+    if isinstance(value, list | tuple) and len(value) == n_sequences:
+        return _take(value, train)
+    if getattr(value, "shape", ())[:1] == (n_sequences,):
+        return getattr(value, "iloc", value)[train]
+    return value
+
+
+def _fit_and_predict(
+    estimator: Any,
+    X_train: list[Any],
+    y_train: list[Any],
+    X_test: list[Any],
+    params: dict[str, Any],
+) -> tuple[list[Any], list[Floats]]:
+    estimator.fit(X_train, y_train, **params)
+    return list(estimator.classes_), estimator.predict_proba(X_test)
