@@ -75,7 +75,7 @@ class SequenceBatch(VersionedState):
         """Take over arrays that are right by construction, with no check and no copy."""
         for array in (offsets, indptr, indices, values, dense):
             if array is not None:
-                array.setflags(False)
+                array.setflags(write=False)
         batch = cls.__new__(cls)
         vars(batch).update(
             offsets=offsets,

@@ -110,7 +110,7 @@ class KeyedVocabulary(Vocabulary):
         found = other.tree.find_in(self.table, add=False)
         trained = np.where(found >= 0, self.tree.kinds[found] & KINDS, 0)
         untrained = other.tree.kinds & KINDS & ~trained
-        for node in np.flatnonzero((trained != 0) & (untrained != 0)):
+        for node in np.flatnonzero((trained != 0) & (untrained != 0)).tolist():
             conflict = kind_conflict(other.tree.path(node), untrained[node], trained[node])
             raise TypeError(f"In X, {conflict}")
         self._check_widths(other, found)

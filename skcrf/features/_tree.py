@@ -53,6 +53,9 @@ class Tree:
             codecs.decode(text.data, "utf-8", "surrogatepass")
         except UnicodeDecodeError:
             raise damaged("text", "is not UTF-8") from None
+        starts = offsets_of(lengths)
+        if (text.take(starts[starts < len(text)]) >> 6 == 0b10).any():
+            raise damaged("lengths", "cut a character in two")
         return cls(text, lengths, parents, kinds)
 
     def to_state(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from skcrf.features._vocabulary import Vocabulary
 # A batch is no table, so set_output has nothing to wrap.
 class SequenceVectorizer(
     VersionedState, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
-):
+):  # type: ignore[call-arg]
     """Turn sequences of feature dicts, arrays or DataFrames into a :class:`SequenceBatch`.
 
     The estimators do this themselves. Do it beforehand to read the dicts only once for many
@@ -45,6 +45,8 @@ class SequenceVectorizer(
     >>> batch[0].toarray().tolist()
     [[1.0, 0.0, 0.0], [0.0, 1.0, 5.0]]
     """
+
+    _vocabulary: Vocabulary
 
     def __init__(self, min_freq: int = 1) -> None:
         self.min_freq = min_freq

@@ -94,7 +94,8 @@ class Vocabulary(ABC):
             now, then = (
                 v.form if v.width is None else f"{v.form} of width {v.width}" for v in (other, self)
             )
-            raise ValueError(f"X holds {now}, but training had {then}. Pass it as in training.")
+            error = ValueError if other.form == self.form else TypeError
+            raise error(f"X holds {now}, but training had {then}. Pass it as in training.")
 
     @abstractmethod
     def _names(self, indices: Ints) -> list[str]: ...
