@@ -20,4 +20,7 @@ extensions = [
     )
     for source in sorted(Path("skcrf").rglob("*.pyx"))
 ]
-setup(ext_modules=cythonize(extensions, build_dir="build", language_level=3))
+setup(
+    ext_modules=cythonize(extensions, build_dir="build", language_level=3),
+    options={"build_ext": {"parallel": True}},
+)
