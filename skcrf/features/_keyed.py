@@ -68,7 +68,7 @@ class KeyedVocabulary(Vocabulary):
     def features_of(self, keys: Iterable[Any]) -> NDArray[np.intp]:
         nodes = []
         for key in keys:
-            nodes.append(self.table.top_key(column_key(key), False))
+            nodes.append(self.table.find_key(0, column_key(key), False))
             if nodes[-1] < 0:
                 raise ValueError(f"X has no key or column {key!r} with a value other than zero.")
         return np.flatnonzero(np.isin(self.tree.top_keys(self._nodes), nodes))

@@ -55,7 +55,7 @@ class KeyedReader:
             if walker.conflict:
                 token, node, kind = walker.conflict
                 path = self._path(node)
-                problem = kind_conflict(path, kind, self.table.kinds[node])
+                problem = kind_conflict(path, kind, int(self.table.kind_array[node]))
                 raise BadInput(TypeError, f"has a new type: {problem}", token - first, *path)
             if walker.vectors:
                 self._store_vectors(first)
@@ -119,8 +119,8 @@ class KeyedReader:
         elif self.first_columns is None:
             self.first_columns = keys
             for key in keys:
-                node = self.table.top_key(key, True)
-                self.table.kinds[node] |= COLUMN
+                node = self.table.find_key(0, key, True)
+                self.table.kind_array[node] |= COLUMN
         elif odd := set(keys).symmetric_difference(self.first_columns):
             raise BadInput(
                 ValueError,

@@ -30,8 +30,8 @@ class Tree:
     @classmethod
     def from_table(cls, table: Table) -> tuple[Self, NDArray[np.int32]]:
         """Return the tree in a table, and the node of each feature."""
-        nodes = np.frombuffer(table.nodes, _NODE)
-        text, kinds = (np.array(buffer, np.uint8) for buffer in (table.text, table.kinds))
+        nodes = table.node_array.view(_NODE)[: table.n_nodes]
+        text, kinds = np.array(table.text, np.uint8), table.kind_array[: table.n_nodes].copy()
         feature_nodes = np.empty(table.n_features, np.int32)
         featured = np.flatnonzero(nodes["feature"] >= 0)
         feature_nodes[nodes["feature"][featured]] = featured

@@ -7,15 +7,15 @@ from skcrf._ragged import Floats
 from skcrf.features._tree import Tree
 
 class Table:
-    nodes: bytearray
-    kinds: bytearray
+    node_array: NDArray[np.uint8]
+    kind_array: NDArray[np.uint8]
     text: bytearray
     n_nodes: int
     n_features: int
     def __init__(self, n_expected: int = 0) -> None: ...
     def match(self, tree: Tree, found: NDArray[np.int32], add: bool) -> None: ...
     def assign(self, kinds: NDArray[np.uint8], feature_nodes: NDArray[np.int32]) -> None: ...
-    def top_key(self, key: str, add: bool) -> int: ...
+    def find_key(self, parent: int, key: str, add: bool) -> int: ...
 
 class Walker:
     indptr: bytearray

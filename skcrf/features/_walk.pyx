@@ -10,11 +10,12 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_GET_SIZE
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF, PyObject
 from libc.math cimport isfinite
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memset
+
+import numpy as np
 
 from skcrf.features import _values
 
@@ -47,7 +48,7 @@ ctypedef struct Name:
     int32_t length
     int32_t owner  # 2 * parent for a key, 2 * parent + 1 for a string value
 
-ctypedef struct Node:
+ctypedef struct Node:  # _tree.py reads this layout
     Name name
     int32_t start  # in the table's text
     int32_t feature  # -1 if none
@@ -95,18 +96,21 @@ cdef inline void describe(Query* query, int32_t owner, const char* text, int32_t
     query.text = text
 
 
-cdef inline object describe_str(Query* query, int32_t owner, object holder):
-    """Describe a str, and return the object that holds its UTF-8 bytes."""
+cdef inline int describe_str(Query* query, int32_t owner, object string) except -1:
+    """Describe a str. The caller must release the query's holder."""
     cdef Py_ssize_t length
-    cdef const char* text = PyUnicode_AsUTF8AndSize(holder, &length)
+    cdef PyObject* holder = <PyObject*>string
+    cdef const char* text = PyUnicode_AsUTF8AndSize(string, &length)
     if text == NULL:
         PyErr_Clear()
-        holder = str.encode(holder, "utf-8", "surrogatepass")
-        text, length = <bytes>holder, len(<bytes>holder)
+        encoded = <bytes>str.encode(string, "utf-8", "surrogatepass")
+        holder, text, length = <PyObject*>encoded, <const char*>encoded, len(encoded)
     if length > INT32_MAX:
         raise _values.too_much_text()
     describe(query, owner, text, <int32_t>length)
-    return holder
+    Py_XINCREF(holder)
+    query.holder = holder
+    return 0
 
 
 cdef inline char* extend(bytearray buffer, Py_ssize_t n_bytes) except NULL:
@@ -116,62 +120,75 @@ cdef inline char* extend(bytearray buffer, Py_ssize_t n_bytes) except NULL:
     return PyByteArray_AS_STRING(buffer) + size
 
 
+cdef uint8_t* address(uint8_t[::1] array) noexcept:
+    return &array[0]
+
+
 @cython.final
 cdef class Table:
     """Finds a node by its parent and text, with linear probing. Finding changes nothing."""
 
-    cdef readonly bytearray nodes, kinds, text
+    cdef readonly bytearray text
     cdef readonly int32_t n_nodes, n_features
+    cdef readonly object node_array, kind_array  # with room to spare
+    cdef object slot_array
+    cdef Node* nodes
+    cdef uint8_t* kinds
     cdef Slot* slots
     cdef size_t mask
 
     def __cinit__(self, size_t n_expected=0):
-        self.nodes, self.kinds, self.text = bytearray(sizeof(Node)), bytearray(1), bytearray()
+        self.text = bytearray()
+        self.reserve(n_expected)
+        memset(self.nodes, 0, sizeof(Node))
+        self.nodes[0].feature, self.kinds[0] = -1, 0
         self.n_nodes = 1
-        self.node(0).feature = -1
-        self.rehash(n_expected)
 
-    def __dealloc__(self):
-        PyMem_Free(self.slots)
-
-    cdef inline Node* node(self, int32_t index) noexcept:
-        return <Node*>PyByteArray_AS_STRING(self.nodes) + index
-
-    cdef inline uint8_t* kind(self, int32_t index) noexcept:
-        return <uint8_t*>PyByteArray_AS_STRING(self.kinds) + index
-
-    cdef int rehash(self, size_t n_nodes) except -1:
+    cdef int reserve(self, size_t n_nodes) except -1:
+        """Make room for more than this many nodes, with half of the slots still free."""
         cdef size_t old, new, n_slots = 64
         while n_slots <= 2 * n_nodes:
             n_slots *= 2
-        cdef Slot* slots = <Slot*>PyMem_Calloc(n_slots, sizeof(Slot))
-        if slots == NULL:
-            raise MemoryError
-        for old in range(self.mask + 1 if self.slots else 0):
-            if self.slots[old].node:
-                new = self.slots[old].hash & (n_slots - 1)
-                while slots[new].node:
-                    new = (new + 1) & (n_slots - 1)
-                slots[new] = self.slots[old]
-        PyMem_Free(self.slots)
-        self.slots, self.mask = slots, n_slots - 1
+        # NumPy asks for huge pages, which are quicker both to fill and to jump around in.
+        node_array = np.empty(n_slots // 2 * sizeof(Node), np.uint8)
+        kind_array = np.empty(n_slots // 2, np.uint8)
+        slot_array = np.empty(n_slots * sizeof(Slot), np.uint8)
+        cdef Node* nodes = <Node*>address(node_array)
+        cdef uint8_t* kinds = address(kind_array)
+        cdef Slot* slots = <Slot*>memset(address(slot_array), 0, n_slots * sizeof(Slot))
+        if self.n_nodes:
+            memcpy(nodes, self.nodes, self.n_nodes * sizeof(Node))
+            memcpy(kinds, self.kinds, self.n_nodes)
+            for old in range(self.mask + 1):
+                if self.slots[old].node:
+                    new = self.slots[old].hash & (n_slots - 1)
+                    while slots[new].node:
+                        new = (new + 1) & (n_slots - 1)
+                    slots[new] = self.slots[old]
+        self.nodes, self.kinds, self.slots, self.mask = nodes, kinds, slots, n_slots - 1
+        self.node_array, self.kind_array, self.slot_array = node_array, kind_array, slot_array
         return 0
+
+    cdef inline size_t probe(self, uint32_t hash, size_t at) noexcept:
+        """Return the first slot from `at` on that is free or has this hash."""
+        at &= self.mask
+        while self.slots[at].hash != hash and self.slots[at].node:
+            at = (at + 1) & self.mask
+        return at
 
     cdef inline int32_t find(self, const Query* query, bint add) except -2:
         """Return the node. If there is none, add it or return -1."""
-        cdef size_t at = query.hash & self.mask
+        cdef size_t at = self.probe(query.hash, query.hash)
         cdef Node* node
         while self.slots[at].node:
-            node = self.node(self.slots[at].node)
-            if (
-                self.slots[at].hash == query.hash
-                and memcmp(&node.name, &query.name, sizeof(Name)) == 0
-                and (query.name.length <= 16 or memcmp(
+            node = &self.nodes[self.slots[at].node]
+            if memcmp(&node.name, &query.name, sizeof(Name)) == 0 and (
+                query.name.length <= 16 or memcmp(
                     PyByteArray_AS_STRING(self.text) + node.start, query.text, query.name.length
-                ) == 0)
+                ) == 0
             ):
                 return self.slots[at].node
-            at = (at + 1) & self.mask
+            at = self.probe(query.hash, at + 1)
         return self.add(query, at) if add else -1
 
     cdef int32_t add(self, const Query* query, size_t slot) except -2:
@@ -179,12 +196,12 @@ cdef class Table:
         if query.name.length > INT32_MAX - start or self.n_nodes == INT32_MAX >> 1:
             raise _values.too_much_text()
         memcpy(extend(self.text, query.name.length), query.text, query.name.length)
-        (<Node*>extend(self.nodes, sizeof(Node)))[0] = Node(query.name, <int32_t>start, -1)
-        extend(self.kinds, 1)[0] = VALUE if query.name.owner & 1 else 0
+        self.nodes[self.n_nodes] = Node(query.name, <int32_t>start, -1)
+        self.kinds[self.n_nodes] = VALUE if query.name.owner & 1 else 0
         self.slots[slot] = Slot(query.hash, self.n_nodes)
         self.n_nodes += 1
         if 2 * <size_t>self.n_nodes > self.mask:
-            self.rehash(self.n_nodes)
+            self.reserve(self.n_nodes)
         return self.n_nodes - 1
 
     def match(self, tree, int32_t[::1] found, bint add):
@@ -192,28 +209,39 @@ cdef class Table:
         cdef const uint8_t[::1] text = tree.text, kinds = tree.kinds
         cdef const int32_t[::1] parents = tree.parents, lengths = tree.lengths
         cdef const char* at = <const char*>&text[0] + lengths[0]
-        cdef Query query
-        cdef Py_ssize_t i
+        cdef Query queue[QUEUE_SIZE]
+        cdef Query* query
+        cdef int32_t owner
+        cdef Py_ssize_t i, start = 1, stop = 1
         found[0] = 0
-        for i in range(1, found.shape[0]):
-            found[i] = -1
-            if found[parents[i]] >= 0:
-                describe(&query, 2 * found[parents[i]] + (kinds[i] == VALUE), at, lengths[i])
-                found[i] = self.find(&query, add)
-            at += lengths[i]
+        while start < found.shape[0]:
+            # Look ahead for as long as the parents are already known.
+            while stop < min(found.shape[0], start + QUEUE_SIZE) and parents[stop] < start:
+                query = &queue[stop - start]
+                owner = 2 * found[parents[stop]] + (kinds[stop] == VALUE)  # negative if absent
+                describe(query, owner, at, lengths[stop])
+                prefetch(&self.slots[query.hash & self.mask])
+                at += lengths[stop]
+                stop += 1
+            for i in range(start, stop):
+                found[i] = self.find(&queue[i - start], add)
+            start = stop
 
     def assign(self, const uint8_t[::1] kinds, const int32_t[::1] feature_nodes):
         """Set the kinds of all nodes, and the node of each feature."""
-        self.kinds[:] = kinds
+        memcpy(self.kinds, &kinds[0], self.n_nodes)
         self.n_features = <int32_t>feature_nodes.shape[0]
         for feature in range(self.n_features):
-            self.node(feature_nodes[feature]).feature = feature
+            self.nodes[feature_nodes[feature]].feature = feature
 
-    def top_key(self, str key, bint add):
-        """Return the node of a top-level key. If there is none, add it or return -1."""
+    cpdef int32_t find_key(self, int32_t parent, key, bint add) except -2:
+        """Return the node of a key. If there is none, add it or return -1."""
         cdef Query query
-        _holder = describe_str(&query, 0, key)
-        return self.find(&query, add)
+        describe_str(&query, 2 * parent, key)
+        try:
+            return self.find(&query, add)
+        finally:
+            Py_XDECREF(query.holder)
 
 
 @cython.final
@@ -227,6 +255,7 @@ cdef class Walker:
     cdef Table table
     cdef bint learning, may_repeat
     cdef Py_ssize_t n_queued, n_rows, n_entries, row_start
+    cdef int32_t* features  # the contents of indices
     cdef bytearray positions
     cdef Query queue[QUEUE_SIZE]
     cdef CachedKey cache[CACHE_SIZE]
@@ -322,34 +351,37 @@ cdef class Walker:
 
     cdef inline int32_t find_key(self, int32_t parent, key) except -2:
         cdef CachedKey* cached = &self.cache[mix(<uintptr_t><PyObject*>key + parent) % CACHE_SIZE]
-        cdef PyObject* evicted = cached.key
-        cdef Query query
         if parent < 0:
             return -1
         if cached.key != <PyObject*>key or cached.parent != parent:
-            _holder = describe_str(&query, 2 * parent, key)
-            cached.node = self.table.find(&query, self.learning)
-            Py_INCREF(key)
-            cached.key, cached.parent = <PyObject*>key, parent
-            Py_XDECREF(evicted)
+            self.cache_key(cached, parent, key)
         return cached.node
+
+    cdef int cache_key(self, CachedKey* cached, int32_t parent, key) except -1:
+        cdef PyObject* evicted = cached.key
+        cdef int32_t node = self.table.find_key(parent, key, self.learning)
+        cached[0] = CachedKey(<PyObject*>key, parent, node)
+        Py_INCREF(key)
+        Py_XDECREF(evicted)
+        return 0
 
     cdef inline int meet(self, int32_t node, uint8_t kind, Py_ssize_t token) except -1:
         """Learn, or check, that a key holds this kind of value."""
-        if node >= 0 and not self.table.kind(node)[0] & kind:
-            if self.learning:
-                self.table.kind(node)[0] |= kind
-            elif self.table.kind(node)[0] & KINDS and self.conflict is None:
-                self.conflict = (token, node, kind)
+        return 0 if node < 0 or self.table.kinds[node] & kind else self.meet_new(node, kind, token)
+
+    cdef int meet_new(self, int32_t node, uint8_t kind, Py_ssize_t token) except -1:
+        if self.learning:
+            self.table.kinds[node] |= kind
+        elif self.table.kinds[node] & KINDS and self.conflict is None:
+            self.conflict = (token, node, kind)
         return 0
 
     cdef inline int enqueue(self, int32_t owner, text, double value) except -1:
         cdef Query* query = &self.queue[self.n_queued]
         if owner < 0:  # under an unseen key
             return 0
-        holder = describe_str(query, owner, text)
-        Py_INCREF(holder)
-        query.holder, query.value = <PyObject*>holder, value
+        describe_str(query, owner, text)
+        query.value = value
         prefetch(&self.table.slots[query.hash & self.table.mask])
         return self.advance()
 
@@ -361,8 +393,13 @@ cdef class Walker:
         cdef Py_ssize_t i
         cdef Query* query
         cdef PyObject* holder
+        cdef Table table = self.table
+        cdef Node* node
         for i in range(self.n_queued):
-            prefetch(self.table.node(self.table.slots[self.queue[i].hash & self.table.mask].node))
+            query = &self.queue[i]
+            node = &table.nodes[table.slots[table.probe(query.hash, query.hash)].node]
+            prefetch(&node.name)
+            prefetch(&node.feature)  # a node may straddle two cache lines
         self.resize(self.n_entries + self.n_queued)
         for i in range(self.n_queued):
             query = &self.queue[i]
@@ -378,6 +415,7 @@ cdef class Walker:
 
     cdef int resize(self, Py_ssize_t n_entries) except -1:
         PyByteArray_Resize(self.indices, n_entries * sizeof(int32_t))
+        self.features = <int32_t*>PyByteArray_AS_STRING(self.indices)
         if self.values is not None:
             PyByteArray_Resize(self.values, n_entries * sizeof(double))
         return 0
@@ -386,7 +424,7 @@ cdef class Walker:
         cdef int32_t index = self.table.find(query, self.learning)
         if index < 0:
             return 0
-        cdef Node* node = self.table.node(index)
+        cdef Node* node = &self.table.nodes[index]
         if node.feature < 0:
             if not query.name.owner & 1:
                 self.meet(index, NUMBER, self.n_rows)
@@ -394,7 +432,7 @@ cdef class Walker:
                 return 0
             node.feature = self.table.n_features
             self.table.n_features += 1
-        (<int32_t*>PyByteArray_AS_STRING(self.indices))[self.n_entries] = node.feature
+        self.features[self.n_entries] = node.feature
         if self.values is not None or query.value != 1:
             self.stored_values()[self.n_entries] = query.value
         self.n_entries += 1
@@ -417,7 +455,7 @@ cdef class Walker:
 
     cdef int add_up_repeats(self) except -1:
         """Compact the row, with a small hash table of where in it each feature stands."""
-        cdef int32_t* indices = <int32_t*>PyByteArray_AS_STRING(self.indices)
+        cdef int32_t* indices = self.features
         cdef Py_ssize_t i, kept = self.row_start
         cdef size_t at, n_slots = 16
         while n_slots < 4 * <size_t>(self.n_entries - self.row_start):
