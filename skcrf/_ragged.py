@@ -41,6 +41,20 @@ def ranges(starts: Ints, lengths: Ints) -> NDArray[np.int64]:
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
+def cut(offsets: Ints, n_runs: int) -> list[tuple[int, int]]:
+    """Group the items that `offsets` delimit into at most `n_runs` ranges of about equal size."""
+    if n_runs == 1:
+        return [(0, len(offsets) - 1)]
+    inner = np.searchsorted(offsets, np.linspace(offsets[0], offsets[-1], n_runs + 1)[1:-1])
+    return list(pairwise(np.unique(np.r_[0, inner, len(offsets) - 1]).tolist()))
+
+
+def locate(token: int, offsets: Ints) -> str:
+    """Return the place of a token as errors write it, such as ``[3][7]``."""
+    sequence = np.searchsorted(offsets, token, side="right") - 1
+    return f"[{sequence}][{token - offsets[sequence]}]"
+
+
 def iter_sequences(sequences: Any, name: str) -> Iterator[Any]:
     """Iterate by position over the outer level of ``X`` or ``y``, which errors call `name`."""
     if sparse.issparse(sequences) or hasattr(sequences, "columns"):

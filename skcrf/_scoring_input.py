@@ -1,11 +1,12 @@
 """Check true and predicted sequences against each other, and flatten them for scikit-learn."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from skcrf._labels import as_list, check_spellings, kind_of, per_token, read_weights
 from skcrf._ragged import Floats, Ints, iter_sequences
 from skcrf._spans import find_spans
 
@@ -40,11 +41,7 @@ def token_pairs(
     """Return a pair per token. As codes, labels are safe from NumPy's string conversions."""
     true, predicted = _aligned(y_true, y_pred)
     weights = _weights(sample_weight, true)
-    flat_weights = None
-    if weights is not None:
-        flat_weights = np.concatenate(
-            [np.broadcast_to(w, len(t)) for w, t in zip(weights, true, strict=True)]
-        )
+    flat_weights = None if weights is None else per_token(weights, list(map(len, true)))
     return _coded(list(chain(*true)), list(chain(*predicted)), flat_weights, labels)
 
 
@@ -63,7 +60,7 @@ def entity_pairs(
         for name, y in [("y_true", true), ("y_pred", predicted)]
     )
     if labels is not None:
-        labels = _as_list(labels, "labels", "Wrap a single type in a list.")
+        labels = as_list(labels, "labels", "Wrap a single type in a list.")
         only_tags = set(chain(*true, *predicted)) - {
             *true_types.values(),
             *predicted_types.values(),
@@ -97,8 +94,8 @@ def _coded(
     if labels is None:
         chosen = sorted(present)
     else:
-        chosen = _as_list(labels, "labels", "Wrap a single label in a list.")
-        kinds = {_kind(type(label)) for label in chain(present, chosen)}
+        chosen = as_list(labels, "labels", "Wrap a single label in a list.")
+        kinds = {kind_of(type(label)) for label in chain(present, chosen)}
         if not chosen or len(set(chosen)) < len(chosen) or len(kinds) > 1 or None in kinds:
             raise ValueError(
                 f"labels must list one or more distinct labels of the same type as those scored, "
@@ -118,7 +115,7 @@ def _coded(
 def _aligned(y_true: Any, y_pred: Any) -> tuple[Labels, Labels]:
     true, predicted = (
         [
-            _as_list(
+            as_list(
                 labels,
                 f"{name}[{index}]",
                 f"If {name} is a single sequence, wrap it in a list: [{name}].",
@@ -143,72 +140,24 @@ def _aligned(y_true: Any, y_pred: Any) -> tuple[Labels, Labels]:
     return true, predicted
 
 
-def _as_list(labels: Any, name: str, advice: str) -> list[Any]:
-    unordered = isinstance(labels, str | bytes | Mapping | Set)
-    if unordered or not isinstance(labels, Iterable) or getattr(labels, "ndim", 1) != 1:
-        raise TypeError(f"{name} must be a list of labels, found {labels!r:.80}. {advice}")
-    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
-
-
-def _kind(label_type: type) -> type | None:
-    for kind, numpy_kind in [(str, np.str_), (bool, np.bool_), (int, np.integer)]:
-        if issubclass(label_type, (kind, numpy_kind)):
-            return kind
-    return None
-
-
 def _check_labels(true: Labels, predicted: Labels) -> None:
-    kinds = {_kind(label_type) for label_type in set(map(type, chain(*true, *predicted)))}
+    kinds = {kind_of(label_type) for label_type in set(map(type, chain(*true, *predicted)))}
     if len(kinds) > 1 or None in kinds:
         first = next(chain(*true))
         for name, y in [("y_true", true), ("y_pred", predicted)]:
             for index, labels in enumerate(y):
                 for position, label in enumerate(labels):
                     found = f"{name}[{index}][{position}] is {label!r:.80}"
-                    if _kind(type(label)) is None:
+                    if kind_of(type(label)) is None:
                         raise TypeError(
                             f"{found}. To be scored, a label must be a str, an int or a bool."
                         )
-                    if _kind(type(label)) is not _kind(type(first)):
+                    if kind_of(type(label)) is not kind_of(type(first)):
                         raise TypeError(
                             f"{found}, but y_true starts with {first!r}. Use labels of one type."
                         )
-    if kinds == {str}:
-        spellings: dict[str, str] = {}
-        for label in dict.fromkeys(chain(*true, *predicted)):
-            if (other := spellings.setdefault(label.strip(), label)) != label:
-                raise ValueError(
-                    f"The labels {other!r} and {label!r} differ only in white space. Strip them."
-                )
+    check_spellings(dict.fromkeys(chain(*true, *predicted)))
 
 
 def _weights(sample_weight: Any, y: Labels) -> list[Floats] | None:
-    """Return an array per sequence, of shape () or (length,)."""
-    if sample_weight is None:
-        return None
-    entries = list(iter_sequences(sample_weight, "sample_weight"))
-    if len(entries) != len(y):
-        raise ValueError(
-            f"sample_weight has {len(entries)} entries but there are {len(y)} sequences. Give a "
-            "number or a list of numbers per sequence, not one flat array over all tokens."
-        )
-    weights = []
-    for index, (entry, labels) in enumerate(zip(entries, y, strict=True)):
-        name = f"sample_weight[{index}]"
-        try:
-            weight = np.asarray(entry, dtype=np.float64)
-        except (TypeError, ValueError):
-            raise TypeError(
-                f"{name} must be a number or a list of numbers, found {entry!r:.80}."
-            ) from None
-        if weight.shape not in [(), (len(labels),)]:
-            raise ValueError(
-                f"{name} has the shape {weight.shape} but its sequence has {len(labels)} labels. "
-                "Give one weight, or one per label."
-            )
-        if not np.all(np.isfinite(weight) & (weight >= 0)):
-            raise ValueError(f"{name} must be finite and not negative, found {entry!r:.80}.")
-        weights.append(weight)
-    if not any(weight.any() for weight, labels in zip(weights, y, strict=True) if labels):
-        raise ValueError("sample_weight is zero for every token, so there is nothing to score.")
-    return weights
+    return None if sample_weight is None else read_weights(sample_weight, list(map(len, y)))

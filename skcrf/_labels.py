@@ -1,0 +1,197 @@
+"""Reading and checking labels, and the weights of their sequences."""
+
+from array import array
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._persistence import damaged
+from ._ragged import Floats, Ints, iter_sequences
+
+MAX_LABELS = 4096
+
+
+def kind_of(label_type: type) -> type | None:
+    """Return str, bool or int for these types and NumPy's, and None for any other."""
+    for kind, numpy_kind in [(str, np.str_), (bool, np.bool_), (int, np.integer)]:
+        if issubclass(label_type, (kind, numpy_kind)):
+            return kind
+    return None
+
+
+def as_list(labels: Any, name: str, advice: str) -> list[Any]:
+    """Return a 1-D collection of labels, read by position, as a list."""
+    if type(labels) is list:
+        return labels
+    unordered = isinstance(labels, str | bytes | Mapping | Set)
+    if unordered or not isinstance(labels, Iterable) or getattr(labels, "ndim", 1) != 1:
+        raise TypeError(f"{name} must be a list of labels, found {labels!r:.80}. {advice}")
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+
+def check_spellings(labels: Iterable[Any]) -> None:
+    """Refuse two labels that differ only in surrounding white space."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if (
+            isinstance(label, str)
+            and (other := spellings.setdefault(label.strip(), label)) != label
+        ):
+            raise ValueError(
+                f"The labels {other!r} and {label!r} differ only in white space. Strip them."
+            )
+
+
+def class_array(classes: list[Any]) -> NDArray[Any]:
+    """Return ``classes_``. Strings are objects, since NumPy's own drop a trailing NUL."""
+    is_native = all(isinstance(label, int) and abs(label) < 2**63 for label in classes)
+    return np.array(classes, dtype=None if is_native else object)
+
+
+class Labels(NamedTuple):
+    """The labels of all tokens. A code is an index into `values`."""
+
+    values: list[Any]
+    codes: Ints
+    offsets: Ints
+    name: str
+
+    def classes(self) -> list[Any]:
+        """Return, sorted, the labels that some token has."""
+        return sorted(self.values[code] for code in np.flatnonzero(np.bincount(self.codes)))
+
+    def membership(self, classes: list[Any]) -> NDArray[np.bool_]:
+        """Return whether each value allows each class, of shape (n_values, n_classes)."""
+        if self.values and type(self.values[0]) is not type(classes[0]):
+            raise TypeError(
+                f"{self.name} has labels such as {self.values[0]!r}, but the model has labels "
+                f"such as {classes[0]!r}. Use labels of one type."
+            )
+        check_spellings([*classes, *self.values])
+        column_of = {label: column for column, label in enumerate(classes)}
+        allows = np.zeros((len(self.values), len(classes)), dtype=bool)
+        for code, label in enumerate(self.values):
+            if label in column_of:
+                allows[code, column_of[label]] = True
+        return allows
+
+    def check_lengths(self, offsets: Ints) -> None:
+        """Refuse labels that do not line up with the sequences of X, which have these offsets."""
+        if len(offsets) != len(self.offsets):
+            raise ValueError(
+                f"X has {len(offsets) - 1} sequences but {self.name} has {len(self.offsets) - 1}. "
+                "Give one list of labels per sequence."
+            )
+        n_tokens, n_labels = np.diff(offsets), np.diff(self.offsets)
+        if (differ := np.flatnonzero(n_tokens != n_labels)).size:
+            i = differ[0]
+            raise ValueError(
+                f"X[{i}] has {n_tokens[i]} tokens but {self.name}[{i}] has {n_labels[i]} labels. "
+                "Give one label per token."
+            )
+
+
+class LabelReader:
+    """Reads labels one sequence at a time, and keeps four bytes for each."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._advice = f"If {name} is a single sequence, wrap it in a list: [{name}]."
+        self._code_of: dict[Any, int] = {}
+        self._types: set[type] = set()  # checked apart, because True == 1 == 1.0
+        self._first: Any = None
+        self._codes, self._offsets = array("i"), array("q", [0])
+
+    def read(self, labels: Any) -> None:
+        place = f"{self._name}[{len(self._offsets) - 1}]"
+        labels = as_list(labels, place, self._advice)
+        codes = None
+        if self._types.issuperset(map(type, labels)):
+            codes = list(map(self._code_of.get, labels))
+        if codes is None or None in codes:
+            codes = [self._code(label, f"{place}[{i}]") for i, label in enumerate(labels)]
+        self._codes.extend(codes)  # type: ignore[arg-type]
+        self._offsets.append(len(self._codes))
+
+    def _code(self, label: Any, place: str) -> int:
+        code = self._code_of.setdefault(self._plain(label, place), len(self._code_of))
+        self._types.add(type(label))
+        if code >= MAX_LABELS:
+            raise ValueError(
+                f"{self._name} has more than {MAX_LABELS:,} distinct labels, which is the limit; "
+                f"{place} is {label!r:.80}. Were words passed in the place of their labels?"
+            )
+        return code
+
+    def _plain(self, label: Any, place: str) -> Any:
+        kind = kind_of(type(label))
+        if kind is None:
+            raise TypeError(f"{place} is {label!r:.80}, but a label is a str, an int or a bool.")
+        label = str.__str__(label) if kind is str else kind(label)
+        if self._first is None:
+            self._first = label
+        if kind is not type(self._first):
+            raise TypeError(
+                f"{place} is {label!r:.80}, but the first label is {self._first!r:.80}. "
+                "Use labels of one type."
+            )
+        return label
+
+    def finish(self) -> Labels:
+        check_spellings(self._code_of)
+        codes, offsets = np.array(self._codes, np.int32), np.array(self._offsets, np.int64)
+        return Labels(list(self._code_of), codes, offsets, self._name)
+
+
+def read_labels(y: Any, name: str = "y") -> Labels:
+    """Read a list of label lists, which errors call `name`."""
+    reader = LabelReader(name)
+    for labels in iter_sequences(y, name):
+        reader.read(labels)
+    return reader.finish()
+
+
+def read_weights(sample_weight: Any, lengths: list[int]) -> list[Floats]:
+    """Return an array per sequence, of shape () or (length,)."""
+    entries = list(iter_sequences(sample_weight, "sample_weight"))
+    if len(entries) != len(lengths):
+        raise ValueError(
+            f"sample_weight has {len(entries)} entries but there are {len(lengths)} sequences. "
+            "Give one entry per sequence, not one flat array over all tokens."
+        )
+    weights = []
+    for index, (entry, length) in enumerate(zip(entries, lengths, strict=True)):
+        name = f"sample_weight[{index}]"
+        try:
+            weight = np.asarray(entry, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"{name} must be a number or a list of numbers, found {entry!r:.80}."
+            ) from None
+        if weight.shape not in [(), (length,)]:
+            raise ValueError(
+                f"{name} has the shape {weight.shape} but its sequence has {length} labels. "
+                "Give one weight, or one per label."
+            )
+        if not np.all(np.isfinite(weight) & (weight >= 0)):
+            raise ValueError(f"{name} must be finite and not negative, found {entry!r:.80}.")
+        weights.append(weight)
+    if not any(weight.any() for weight, length in zip(weights, lengths, strict=True) if length):
+        raise ValueError("sample_weight is zero for every token, so nothing is left to count.")
+    return weights
+
+
+def per_token(weights: list[Floats], lengths: list[int]) -> Floats:
+    """Spread the result of `read_weights` over the tokens."""
+    return np.concatenate([np.broadcast_to(w, n) for w, n in zip(weights, lengths, strict=True)])
+
+
+def checked_classes(classes: Any) -> list[Any]:
+    """Return the classes of a saved model, if they are sorted labels of one type."""
+    if not isinstance(classes, list) or set(map(type, classes)) not in ({str}, {int}, {bool}):
+        raise damaged("classes", "must be a list of labels of one type")
+    if classes != sorted(set(classes)):
+        raise damaged("classes", "must be sorted and distinct")
+    return classes

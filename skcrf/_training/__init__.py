@@ -1,0 +1,1 @@
+"""Weight layouts and objectives: the one place where weights meet inference."""

@@ -1,0 +1,144 @@
+"""The weights of a chain as one vector, and the lattice of scores that they give."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._ragged import Floats, Ints, cut, offsets_of
+from ..inference import chain
+from .linear import LinearMap, Pattern, Tokens
+
+_BLOCK_CELLS = 2**17  # tokens x labels
+
+
+class Parts(NamedTuple):
+    """Views of the weight vector, in its order. Those that a model lacks are empty."""
+
+    states: Floats  # in the order of ChainLayout.states
+    intercept: Floats  # (n_labels,)
+    start: Floats  # (n_labels,)
+    end: Floats  # (n_labels,)
+    transitions: Floats  # (n_labels, n_labels)
+    triples: Floats  # (n_labels, n_labels, n_labels)
+    edges: Floats  # in the order of ChainLayout.edges
+
+
+@dataclass(frozen=True)
+class ChainLayout:
+    """Which weight is where. The "labels" of `edges` are pairs: ``previous * n_labels + next``."""
+
+    states: Pattern
+    order: int = 1
+    edges: Pattern | None = None
+
+    @property
+    def n_labels(self) -> int:
+        return self.states.n_labels
+
+    @cached_property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        n = self.n_labels
+        triples = (n, n, n) if self.order == 2 else (0,)
+        n_edges = 0 if self.edges is None else len(self.edges.labels)
+        return [self.states.labels.shape, (n,), (n,), (n,), (n, n), triples, (n_edges,)]
+
+    @cached_property
+    def _bounds(self) -> list[int]:
+        return offsets_of([prod(shape) for shape in self._shapes]).tolist()
+
+    @property
+    def size(self) -> int:
+        return self._bounds[-1]
+
+    def split(self, vector: Floats) -> Parts:
+        pieces = zip(pairwise(self._bounds), self._shapes, strict=True)
+        return Parts(*(vector[start:stop].reshape(shape) for (start, stop), shape in pieces))
+
+
+class Constraints(NamedTuple):
+    """Scores of 0 for what is allowed, and -inf for what is not."""
+
+    start: Floats  # (n_labels,)
+    end: Floats  # (n_labels,)
+    transitions: Floats  # (n_labels, n_labels)
+
+
+def blocks_of(offsets: Ints, n_labels: int, n_shards: int = 1) -> list[tuple[int, int]]:
+    """Cut sequences into ranges for blocks, as many for each shard."""
+    return cut(offsets, n_shards * (1 + int(offsets[-1]) * n_labels // (n_shards * _BLOCK_CELLS)))
+
+
+class Block:
+    """Whole sequences, few enough that their lattice stays in the cache."""
+
+    def __init__(self, tokens: Tokens, offsets: Ints, mixing: Any = None) -> None:
+        self.tokens, self.offsets = tokens, offsets
+        self.mixing = mixing  # the edge features of each token, if the model has any
+        has_tokens = offsets[1:] > offsets[:-1]
+        self.firsts, self.lasts = offsets[:-1][has_tokens], offsets[1:][has_tokens] - 1
+
+
+class Lattice(NamedTuple):
+    """The arguments of every function in `skcrf.inference.chain`."""
+
+    unary: Floats
+    offsets: Ints
+    transitions: chain.Transitions
+
+    def restricted(self, allowed: NDArray[np.bool_]) -> "Lattice":
+        """Forbid the cells where `allowed`, of shape (n_tokens, n_labels), is False."""
+        return self._replace(unary=np.where(allowed, self.unary, -np.inf))
+
+
+class ChainScorer:
+    """Weights to scores."""
+
+    def __init__(
+        self, layout: ChainLayout, vector: Floats, constraints: Constraints | None = None
+    ) -> None:
+        parts = layout.split(vector)
+        self._states = LinearMap(layout.states, parts.states, parts.intercept)
+        self._start, self._end, self._pairs = parts.start, parts.end, parts.transitions
+        if constraints is not None:
+            self._start, self._end = parts.start + constraints.start, parts.end + constraints.end
+            self._pairs = parts.transitions + constraints.transitions
+        self._triples = parts.triples if layout.order == 2 else None
+        self._tables = None
+        if layout.edges is not None:
+            self._tables = chain.StepTables(layout.edges.matrix(parts.edges))
+
+    def lattice(self, block: Block) -> Lattice:
+        unary = self._states.scores(block.tokens)
+        unary[block.firsts] += self._start
+        unary[block.lasts] += self._end
+        steps = chain.Transitions(self._pairs, self._triples, block.mixing, self._tables)
+        return Lattice(unary, block.offsets, steps)
+
+
+class ChainGradient:
+    """The transpose of `ChainScorer`: expected counts to a vector in the weights' layout."""
+
+    def __init__(self, layout: ChainLayout) -> None:
+        self._vector = np.zeros(layout.size)
+        self._parts = layout.split(self._vector)
+        self._states = LinearMap(layout.states, self._parts.states, self._parts.intercept)
+
+    def add(self, block: Block, counts: chain.ExpectedCounts) -> None:
+        parts = self._parts
+        self._states.add_gradient(block.tokens, counts.nodes)
+        parts.start[:] += counts.nodes[block.firsts].sum(axis=0)
+        parts.end[:] += counts.nodes[block.lasts].sum(axis=0)
+        parts.transitions[:] += counts.pairs
+        if counts.triples is not None:
+            parts.triples[:] += counts.triples
+        if counts.tables is not None:
+            parts.edges[:] += counts.tables
+
+    def total(self) -> Floats:
+        self._states.settle()
+        return self._vector

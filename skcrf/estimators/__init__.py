@@ -1,0 +1,1 @@
+"""One file per estimator, beside the private parts that they share."""

@@ -1,0 +1,100 @@
+"""What every estimator shares, and what those that label each token add to it."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._labels import class_array, per_token, read_labels, read_weights
+from .._persistence import VersionedState, damaged
+from .._ragged import Floats, Ints
+from ..features import SequenceBatch
+from ..features._encode import encode
+
+
+class ModelHolder(VersionedState, BaseEstimator):
+    """An estimator whose weights are one unchanging object, ``_model``, saved as plain state."""
+
+    _model_type: ClassVar[Any]
+    _model: Any
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    @property
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
+
+    def _pack(self, state: dict[str, Any]) -> dict[str, Any]:
+        if "_model" in state:
+            state["model"] = state.pop("_model").to_state()
+            # Callbacks may hold validation data, and have no place in a saved model.
+            state = {key: value for key, value in state.items() if "_callback" not in key}
+        return state
+
+    def _unpack(self, state: dict[str, Any]) -> dict[str, Any]:
+        if "model" in state:
+            if not isinstance(state["model"], dict):
+                raise damaged("model", "must be a dict")
+            state["_model"] = self._model_type.from_state(state.pop("model"))
+        return state
+
+
+class TokenLabeller(ModelHolder):
+    """An estimator whose ``y`` has a label for each token of each sample."""
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return class_array(self._fitted.classes)
+
+    @property
+    def n_features_in_(self) -> int:
+        if (width := self._fitted.vocabulary.width) is None:
+            raise AttributeError("n_features_in_ is defined only after training on arrays.")
+        return width
+
+    def _decode(self, X: Any) -> tuple[Ints, Ints]:
+        """Return the predicted index into the classes for each token, and the samples' offsets."""
+        raise NotImplementedError
+
+    def _encode(self, X: Any) -> SequenceBatch:
+        return encode(X, self._fitted.vocabulary)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of tokens that `predict` labels correctly.
+
+        Parameters
+        ----------
+        X : list of n_sequences sequences
+        y : list of n_sequences label lists
+            A label unseen in training counts as an error.
+        sample_weight : list of n_sequences numbers, or of lists with one per token, optional
+
+        Returns
+        -------
+        float
+        """
+        predicted, offsets = self._decode(X)
+        labels = read_labels(y)
+        labels.check_lengths(offsets)
+        if not len(predicted):
+            raise ValueError("X has no tokens, so there is nothing to score.")
+        is_right = labels.membership(self._fitted.classes)[labels.codes, predicted]
+        weights: Floats | None = None
+        if sample_weight is not None:
+            lengths = np.diff(offsets).tolist()
+            weights = per_token(read_weights(sample_weight, lengths), lengths)
+        return float(np.average(is_right, weights=weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        # Not tagged as a classifier: scikit-learn would try to stratify folds by a ragged y.
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,68 @@
+"""What each parameter may be. A name means the same in every estimator."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Rule(NamedTuple):
+    accepts: Callable[[Any], bool]
+    description: str
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def integer_from(low: int) -> Rule:
+    return Rule(lambda value: is_integer(value) and value >= low, f"an integer of at least {low}")
+
+
+def one_of(*choices: Any) -> Rule:
+    return Rule(
+        lambda value: (
+            (value is None or isinstance(value, str) or is_integer(value)) and value in choices
+        ),
+        f"one of {', '.join(map(repr, choices))}",
+    )
+
+
+NOT_NEGATIVE = Rule(lambda value: is_number(value) and value >= 0, "a finite number of at least 0")
+FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
+COMMON_RULES = {
+    "c1": NOT_NEGATIVE,
+    "c2": NOT_NEGATIVE,
+    "tol": NOT_NEGATIVE,
+    "max_iter": integer_from(1),
+    "min_freq": integer_from(1),
+    "fit_intercept": FLAG,
+    "all_possible_states": FLAG,
+    "warm_start": FLAG,
+    "n_jobs": Rule(
+        lambda value: value is None or (is_integer(value) and 0 < abs(value) <= 1024),
+        "None, a number of threads up to 1024, or -1 for all cores",
+    ),
+    "verbose": Rule(
+        lambda value: isinstance(value, Integral | np.bool_) and int(value) >= 0,
+        "an integer of at least 0",
+    ),
+}
+
+
+def check(name: str, value: Any, rule: Rule) -> None:
+    if not rule.accepts(value):
+        raise ValueError(f"{name} must be {rule.description}, found {value!r:.80}.")
+
+
+def check_parameters(estimator: Any, own_rules: Mapping[str, Rule]) -> None:
+    """Check every parameter of the estimator, by its own rule or else by the common one."""
+    rules = COMMON_RULES | dict(own_rules)
+    for name, value in estimator.get_params(deep=False).items():
+        check(name, value, rules[name])

@@ -1,0 +1,94 @@
+"""X, y and sample_weight, read and checked against each other."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._labels import LabelReader, Labels, read_labels, read_weights
+from .._ragged import Floats, Ints, iter_sequences, locate, offsets_of, ranges
+from ..features import SequenceBatch
+from ..features._encode import learn
+
+LARGEST_VALUE = 1e100  # its square, summed over all tokens, is still finite
+
+
+class TrainingSet(NamedTuple):
+    batch: SequenceBatch
+    labels: Labels
+    weights: Floats  # (n_sequences,)
+
+    def take(self, sequences: Ints) -> "TrainingSet":
+        lengths = np.diff(self.labels.offsets)[sequences]
+        codes = self.labels.codes[ranges(self.labels.offsets[sequences], lengths)]
+        labels = self.labels._replace(codes=codes, offsets=offsets_of(lengths))
+        return TrainingSet(self.batch[sequences], labels, self.weights[sequences])
+
+    def with_weight(self) -> "TrainingSet":
+        """Leave out the sequences of weight 0, so that they bring no feature and no label."""
+        data = self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+        if not data.batch.n_tokens:
+            raise ValueError("X has no tokens, so there is nothing to learn from.")
+        return data
+
+
+def read_training_set(X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
+    if y is None:
+        raise ValueError("Training requires y to be passed, but the target y is None.")
+    batch, labels = _read_in_step(X, y) if isinstance(X, Iterator) else _read_labels_first(X, y)
+    labels.check_lengths(batch.offsets)
+    check_magnitudes(batch)
+    return TrainingSet(batch, labels, _sequence_weights(sample_weight, batch))
+
+
+def _read_labels_first(X: Any, y: Any) -> tuple[SequenceBatch, Labels]:
+    labels = read_labels(y)
+    return learn(X), labels
+
+
+def _read_in_step(X: Iterator[Any], y: Any) -> tuple[SequenceBatch, Labels]:
+    """Keep two generators level: if they share a source, it would store all that one is ahead."""
+    reader, rows = LabelReader("y"), iter_sequences(y, "y")
+
+    def sequences() -> Iterator[Any]:
+        for sequence in X:
+            yield sequence
+            for labels in islice(rows, 1):
+                reader.read(labels)
+
+    batch = learn(sequences())
+    for labels in rows:
+        reader.read(labels)
+    return batch, reader.finish()
+
+
+def check_magnitudes(batch: SequenceBatch) -> None:
+    """Refuse values too large to train on."""
+    for values in (batch.values, batch.dense):
+        if values is None or max(values.max(initial=0), -values.min(initial=0)) <= LARGEST_VALUE:
+            continue
+        at = int(np.abs(values).argmax())
+        if values is batch.dense:
+            token, column = divmod(at, values.shape[1])
+            feature = batch.vocabulary.n_sparse + column
+        else:
+            token, feature = int(batch.indptr.searchsorted(at, "right")) - 1, batch.indices[at]
+        raise ValueError(
+            f"X{locate(token, batch.offsets)} has {values.flat[at]:g} for the feature "
+            f"{batch.vocabulary.names([feature])[0]!r}, and training takes values up to "
+            f"{LARGEST_VALUE:g}. Rescale the feature."
+        )
+
+
+def _sequence_weights(sample_weight: Any, batch: SequenceBatch) -> Floats:
+    if sample_weight is None:
+        return np.ones(len(batch))
+    weights = read_weights(sample_weight, np.diff(batch.offsets).tolist())
+    for index, weight in enumerate(weights):
+        if weight.ndim:
+            raise ValueError(
+                f"sample_weight[{index}] has a weight per token, but the likelihood is that of a "
+                "whole sequence. Give one number per sequence."
+            )
+    return np.array(weights)
