@@ -1,0 +1,86 @@
+"""Compare skcrf with sklearn-crfsuite, on the same data and model, in one run.
+
+Whole calls are timed, vectorization included. Both libraries train to their default convergence,
+and our time counts only at an objective at most 1e-4 (relative) above the peer's. The peer takes
+minutes for each fit. Needs Linux with glibc, the bench extra, and the corpora in SKCRF_DATA.
+"""
+
+import argparse
+import json
+import sys
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks import report, workloads
+from benchmarks.measure import PEER, Problem, in_fresh_process, measure_fit, measure_prediction
+
+SETTINGS = {"l2": (0.0, 1.0), "elastic": (0.1, 0.1)}
+
+
+def run_once(problem: Problem, thread_counts: list[int]) -> dict[str, Any]:
+    """Measure the peer once, and skcrf once for each number of threads."""
+    setting = f"c1={problem.c1:g}, c2={problem.c2:g}"
+    if problem.peer_max_iter:
+        setting += f", peer capped at {problem.peer_max_iter}"
+    figures = {}
+    with TemporaryDirectory() as folder:
+        paths = {threads: Path(folder, f"{threads}.joblib") for threads in [PEER, *thread_counts]}
+        for threads, path in paths.items():
+            figures[threads] = in_fresh_process(measure_fit, problem, threads, path)
+            who = "peer" if threads == PEER else f"n_jobs={threads}"
+            seconds = figures[threads]["fit"]
+            print(f"{problem.workload}, {setting}, {who}: {seconds:.2f} s", file=sys.stderr)
+        for threads, times in in_fresh_process(measure_prediction, problem, paths).items():
+            figures[threads] |= times
+    peer = figures.pop(PEER)
+    return {"workload": problem.workload, "setting": setting, "peer": peer, "skcrf": figures}
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be 1 or more, found {text}")
+    return int(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
+    add = parser.add_argument
+    add("--workloads", nargs="+", choices=workloads.NAMES, default=workloads.NAMES)
+    add(
+        "--settings",
+        nargs="+",
+        choices=SETTINGS,
+        default=list(SETTINGS),
+        help="l2 is c2=1, and elastic is c1=c2=0.1",
+    )
+    add("--threads", nargs="+", type=positive, default=[1, 2], help="our n_jobs (default: 1 2)")
+    add("--repeats", type=positive, default=3, help="default: 3")
+    add("--sequences", type=positive, metavar="N", help="use only the first N of each split")
+    add("--peer-max-iter", type=positive, metavar="N", help="cap the peer's iterations, not ours")
+    add("--development", action="store_true", help="test on the development split (ner and pos)")
+    add("--json", type=Path, metavar="FILE", help="write every figure here, after each run")
+    options = parser.parse_args()
+    try:  # now, rather than an hour into the run
+        for name in options.workloads:
+            workloads.load(name, development=options.development, n_sequences=1)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+    command = " ".join([parser.prog, *sys.argv[1:]])
+    machine = report.describe_machine()
+    runs = []
+    for _, name, setting in product(range(options.repeats), options.workloads, options.settings):
+        problem = Problem(
+            name, *SETTINGS[setting], options.sequences, options.development, options.peer_max_iter
+        )
+        runs.append(run_once(problem, options.threads))
+        if options.json:
+            record = {"command": command, "machine": machine, "runs": runs}
+            options.json.write_text(json.dumps(record, indent=1) + "\n")
+    print(f"`{command}`", machine, report.tables(runs), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()
