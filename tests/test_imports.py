@@ -1,0 +1,95 @@
+"""Imports go one way through the package, and use only what scikit-learn makes public."""
+
+import ast
+import re
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import skcrf
+
+ROOT = Path(skcrf.__file__).parent
+SOURCES = sorted(p for p in ROOT.rglob("*") if p.suffix in (".py", ".pyi", ".pyx", ".pxd"))
+
+# A part may import from the rows below its own. Modules that are not listed are helpers: they
+# come last, and may import each other. "skcrf" is the package's own __init__.
+LAYERS = [
+    {"cli"},
+    {"plot", "distributed", "model_selection"},
+    {"skcrf"},
+    {"estimators"},
+    {"_training", "metrics", "datasets"},
+    {"inference", "features", "_optimize"},
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+WITHOUT_SCIKIT_LEARN = {"inference", "_optimize", "_simd"}
+
+CYTHON_IMPORT = re.compile(r"^ *((?:from \S+ )?c?import (?:\([^)]*\)|.*))", re.MULTILINE)
+
+
+def imported_names(text, package, *, cython=False):
+    """Yield the full dotted name of everything that a module imports, inside functions too."""
+    if cython:
+        text = "\n".join(CYTHON_IMPORT.findall(text)).replace("cimport ", "import ")
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def part_of(name):
+    """Return the sub-package or top-level module that holds a name, or None if it is not ours."""
+    package, part, *_ = [*name.split("."), "__init__"]
+    if package != "skcrf":
+        return None
+    modules = {path.relative_to(ROOT).parts[0].split(".")[0] for path in SOURCES}
+    return part if part in modules - {"__init__"} else "skcrf"
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """Every import in the package, as (file, its part, imported name)."""
+    found = []
+    for path in SOURCES:
+        file = path.relative_to(ROOT.parent)
+        package, cython = ".".join(file.parent.parts), path.suffix in (".pyx", ".pxd")
+        part = part_of(f"{package}.{path.stem}")
+        names = imported_names(path.read_text(encoding="utf-8"), package, cython=cython)
+        found += [(str(file), part, name) for name in names]
+    assert {"estimators", "inference"} <= {part for _, part, _ in found}
+    return found
+
+
+def test_every_form_of_import_is_seen():
+    python = "import a.b as c\ndef f():\n    from .. import cli\n    from .x import (y,\n z)"
+    expected = ["a.b", "skcrf.cli", "skcrf.inference.x.y", "skcrf.inference.x.z"]
+    assert list(imported_names(python, "skcrf.inference")) == expected
+    cython = "cdef int n\n" + python.replace("import", "cimport")
+    assert list(imported_names(cython, "skcrf.inference", cython=True)) == expected
+
+
+def test_imports_go_one_way(imports):
+    needs = {part: set() for _, part, _ in imports}
+    for file, part, name in imports:
+        target = part_of(name)
+        if target not in (None, part):
+            needs[part].add(target)
+            if target in DEPTH:
+                assert DEPTH[target] > DEPTH.get(part, len(LAYERS)), f"{file} imports {name}"
+    TopologicalSorter(needs).prepare()  # raises on a cycle among the helpers
+
+
+def test_inference_and_solvers_do_without_scikit_learn(imports):
+    for file, part, name in imports:
+        if part in WITHOUT_SCIKIT_LEARN:
+            assert name.split(".")[0] != "sklearn", f"{file} imports {name}"
+
+
+def test_nothing_private_comes_from_scikit_learn(imports):
+    for file, _, name in imports:
+        if name.split(".")[0] == "sklearn":
+            assert not re.search(r"\.(_(?!_)|externals|fixes)", name), f"{file} imports {name}"
