@@ -45,10 +45,10 @@ class Convergence:
     def _raise_bound(self, weights: Floats, value: float, subgradient: Floats) -> None:
         step = subgradient / self._convexity
         step *= -0.5
-        bottom, centre = value + 0.5 * (subgradient @ step), np.add(weights, step, out=step)
+        bottom, centre = value + 0.5 * float(subgradient @ step), np.add(weights, step, out=step)
         if np.isfinite(self._bottom):
             apart = self._centre - centre
-            distance = (self._convexity * apart) @ apart
+            distance = float((self._convexity * apart) @ apart)
             if abs(self._bottom - bottom) < distance < np.inf:
                 share = 0.5 + (self._bottom - bottom) / (2 * distance)  # of the earlier average
                 bottom += share * share * distance

@@ -35,7 +35,7 @@ class _InverseHessian:
 
     def update(self, step: Floats, change: Floats) -> None:
         """Take in a step and its change of gradient, and overwrite both."""
-        if (curvature := step @ change) > 0:
+        if (curvature := float(step @ change)) > 0:
             step /= self._unit
             change *= self._unit
             scale = curvature**-0.5  # makes step @ change == 1

@@ -42,12 +42,12 @@ class Problem:
         """Return the whole objective, and the gradient of its smooth part."""
         value, gradient = self.loss.value_and_gradient(weights)
         pull = self.l2 * weights
-        value += pull @ weights
+        value += float(pull @ weights)
         pull *= 2
         gradient += pull
         if self.l1 is not None:
-            value += self.l1 @ np.abs(weights)
-        return float(value), gradient
+            value += float(self.l1 @ np.abs(weights))
+        return value, gradient
 
     def steepest(self, weights: Floats, gradient: Floats) -> Floats:
         """Return the objective's shortest subgradient, given the gradient of its smooth part."""

@@ -1,6 +1,6 @@
 """Which features get weights, for which labels, and in what order training stores them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -63,7 +63,7 @@ class Selection:
     """
 
     def __init__(
-        self, counts: FeatureCounts, labels_of_code: Ints, min_freq: int, all_labels: bool
+        self, counts: FeatureCounts, labels_of_code: Any, min_freq: int, all_labels: bool
     ) -> None:
         (n_features, _), n_labels = counts.seen.shape, labels_of_code.shape[1]
         n_sparse = len(counts.twins)

@@ -142,5 +142,5 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
                 return {"_model": model, "n_iter_": n_iter, "objective_": iterate.value}
 
             fitted = progress.follow(lbfgs(problem, start), attributes_at, design.multiplicity)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return self

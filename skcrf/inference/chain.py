@@ -6,7 +6,7 @@ unary : ndarray of shape (n_tokens, n_labels)
     The score of each label at each token, one sequence after another.
 offsets : ndarray of shape (n_sequences + 1,)
     Sequence ``i`` is tokens ``offsets[i]:offsets[i + 1]``. It may be empty.
-transitions : ndarray of shape (n_labels, n_labels) or (n_tokens, n_labels, n_labels), or Transitions
+transitions : ndarray of shape ([n_tokens,] n_labels, n_labels), or Transitions
     Scores indexed ``[previous, next]``. ``transitions[t]`` is the step *into* token ``t``, and
     is not used where ``t`` begins a sequence.
 

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skcrf import CRFClassifier
+from skcrf._training import chain_weights
+from skcrf._training.threads import Threads
+from skcrf.estimators._chain_training import ChainDesign
+from skcrf.estimators._training_set import read_training_set
+from tests._training.test_linear import random_tokens
+
+
+def random_data(seed=0):
+    rng = np.random.default_rng(seed)
+    lengths = [3, 0, 1, 6, 2, 5]
+    X = [random_tokens(rng, length) for length in lengths]
+    y = [rng.choice(["a", "b", "c"], length).tolist() for length in lengths]
+    return X, y, rng.uniform(0.5, 2, len(lengths))
+
+
+def assert_gradient_matches(function, point):
+    steps = 1e-5 * np.eye(len(point))
+    slopes = [(function(point + step)[0] - function(point - step)[0]) / 2e-5 for step in steps]
+    assert_allclose(function(point)[1], slopes, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+@pytest.mark.parametrize("settings", [{}, {"all_possible_states": True}, {"min_freq": 2}])
+def test_gradient_equals_finite_differences(settings, scale):
+    data = read_training_set(*random_data())
+    design = ChainDesign(CRFClassifier(**settings), data)
+    point = scale * np.random.default_rng(1).normal(size=design.task.layout.size)
+    with Threads(1) as threads:
+        problem = design.problem(design.loss(data, threads), data, c1=0, c2=0.3 / scale, tol=0)
+        assert_gradient_matches(problem.evaluate, point)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2, 9])
+def test_shards_and_blocks_add_up_to_the_whole(n_jobs, monkeypatch):
+    data = read_training_set(*random_data())
+    design = ChainDesign(CRFClassifier(), data)
+    point = np.random.default_rng(1).normal(size=design.task.layout.size)
+    with Threads(1) as threads:
+        whole = design.loss(data, threads).value_and_gradient(point)
+    monkeypatch.setattr(chain_weights, "_BLOCK_CELLS", 8)
+    with Threads(n_jobs) as threads:
+        in_parts = design.loss(data, threads).value_and_gradient(point)
+    assert_allclose(np.hstack(in_parts), np.hstack(whole), atol=1e-12)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skcrf._training._products import first_twins
+from skcrf._training.linear import LinearMap, Tokens
+from skcrf._training.selection import FeatureCounts, Selection
+from skcrf.features import SequenceVectorizer
+
+
+def random_tokens(rng, n_tokens):
+    return [
+        {
+            "common": f"v{rng.integers(3)}",
+            "rare": (word := f"v{rng.integers(n_tokens)}"),
+            "twin": word,
+            "number": rng.normal() * (rng.random() < 0.5),
+            "vector": rng.normal(size=3),
+        }
+        for _ in range(n_tokens)
+    ]
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("n_labels", [1, 2, 3, 9, 22, 70])
+def test_scores_and_gradient_are_the_matrix_products(n_labels):
+    rng = np.random.default_rng(n_labels)
+    batch = SequenceVectorizer().fit_transform([random_tokens(rng, 200)])
+    X, codes = batch.to_sparse(), rng.integers(n_labels, size=200)
+    counts = FeatureCounts.of(batch, codes, n_labels)
+    selection = Selection(counts, np.eye(n_labels, dtype=bool), 1, False)
+    pattern, tokens = selection.pattern, selection.arrange(Tokens.of(batch, 0, 200))
+    weights, intercept = rng.normal(size=len(pattern.labels)), rng.normal(size=n_labels)
+    W = selection.to_features(weights)
+    assert_array_equal(W.toarray() != 0, (X != 0).T @ np.eye(n_labels)[codes] > 0)
+    assert_allclose(selection.from_features(W), weights, rtol=1e-14)
+
+    scores = LinearMap(pattern, weights, intercept).scores(tokens)
+    assert_allclose(scores, intercept + (X @ W).toarray(), atol=1e-12)
+
+    residuals = rng.normal(size=scores.shape)
+    gradient = LinearMap(pattern, np.zeros_like(weights), np.zeros(n_labels))
+    gradient.add_gradient(tokens, residuals)
+    gradient.settle()
+    expected = selection.from_features(sparse.csr_array(X.T @ residuals)) / selection.multiplicity
+    assert_allclose(gradient.weights, expected, atol=1e-12)
+    assert_allclose(gradient.intercept, residuals.sum(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_twins_are_exactly_the_equal_indicator_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.choice([0.0, 1.0, 2.0], p=[0.6, 0.37, 0.03], size=(5, 60))
+    rows = sparse.csr_array(X)
+    twins = first_twins(rows.indptr.astype(np.int64), rows.indices, rows.data, 60)
+    for column, twin in enumerate(twins):
+        equal = np.flatnonzero(np.equal(X.T, X[:, column]).all(axis=1))
+        assert twin == (column if 2 in X[:, column] else equal[0])
