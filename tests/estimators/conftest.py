@@ -1,0 +1,24 @@
+import pytest
+from sklearn.base import clone
+
+from skcrf import CRFClassifier
+from tests.estimators.helpers import EQUAL, UNEQUAL, make_dicts
+
+# A sequence labeller listed here gets the tests of input, behaviour, saving and scikit-learn.
+ESTIMATORS = [CRFClassifier()]
+
+
+@pytest.fixture(params=ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
+def estimator(request):
+    return clone(request.param)
+
+
+@pytest.fixture
+def fitted(estimator):
+    return clone(estimator).fit(*make_dicts())
+
+
+@pytest.fixture(params=[UNEQUAL, EQUAL], ids=["unequal", "equal"])
+def data(request):
+    """X and y. NumPy makes equal lengths 2-D and fails on unequal ones, so both need testing."""
+    return make_dicts(lengths=request.param)

@@ -1,0 +1,170 @@
+"""What each parameter of CRFClassifier does."""
+
+from collections import Counter
+from itertools import chain
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+
+from skcrf import CRFClassifier
+from tests.estimators.helpers import (
+    LABELS,
+    assert_same_marginals,
+    make_arrays,
+    make_dicts,
+    marginals,
+    relabelled,
+)
+from tests.estimators.reference import named_values
+
+
+@pytest.mark.parametrize("c1", [0, 0.3])
+def test_integer_weights_equal_repeated_sequences(data, c1):
+    X, y = data
+    X[0], y[0] = [{"w": "left out"}], ["Z"]
+    weights = np.arange(len(X)) % 4
+    copies = np.repeat(np.arange(len(X)), weights)
+    weighted = CRFClassifier(c1=c1, tol=1e-12).fit(X, y, sample_weight=weights)
+    repeated = CRFClassifier(c1=c1, tol=1e-12).fit([X[i] for i in copies], [y[i] for i in copies])
+    assert weighted.objective_ == pytest.approx(repeated.objective_, rel=1e-9)
+    assert weighted.state_features_ == pytest.approx(repeated.state_features_, abs=1e-4)
+    assert_same_marginals(weighted, repeated, X, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_scaling_weights_and_penalty_together_changes_nothing(scale):
+    X, y = make_dicts()
+    scaled = CRFClassifier(c2=scale).fit(X, y, sample_weight=[scale] * len(X))
+    expected = CRFClassifier(tol=1e-10).fit(X, y).objective_
+    assert scaled.objective_ / scale == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_large_c1_leaves_only_the_label_frequencies():
+    X, y = make_dicts()
+    model = CRFClassifier(c1=1e3, tol=1e-12).fit(X, y)
+    assert model.state_features_ == {}
+    assert model.coef_.shape == (3, 0)
+    assert not np.r_[model.transitions_.ravel(), model.start_, model.end_].any()
+    counts = np.unique(np.concatenate(y), return_counts=True)[1]
+    assert_allclose(marginals(model, X)[0], counts / counts.sum(), atol=1e-5)
+
+
+def test_no_intercept():
+    model = CRFClassifier(fit_intercept=False).fit(*make_dicts())
+    assert not np.r_[model.intercept_, model.start_, model.end_].any()
+
+
+@pytest.mark.parametrize("all_possible_states", [False, True])
+@pytest.mark.parametrize("min_freq", [1, 2, 9, 1000])
+def test_which_weights_exist(min_freq, all_possible_states):
+    X, y = make_dicts()
+    for position, token in enumerate(chain(*X)):
+        token["once"] = 50.0 * (position == 0)
+    pairs = zip(chain(*X), chain(*y), strict=True)
+    seen = [(name, label) for token, label in pairs for name, v in named_values(token) if v]
+    frequency = Counter(name for name, _ in seen)
+    if all_possible_states:
+        seen = [(name, label) for name in frequency for label in LABELS]
+    model = CRFClassifier(min_freq=min_freq, all_possible_states=all_possible_states).fit(X, y)
+    assert set(model.state_features_) == {pair for pair in seen if frequency[pair[0]] >= min_freq}
+
+
+@pytest.mark.parametrize("n_jobs", [2, -1, 64])
+def test_threads_reach_the_same_optimum(n_jobs):
+    X, y = make_dicts()
+    threaded = CRFClassifier(n_jobs=n_jobs, tol=1e-12).fit(X, y)
+    assert_same_marginals(threaded, CRFClassifier(tol=1e-12).fit(X, y), X, atol=1e-5)
+
+
+@pytest.mark.parametrize("make", [make_dicts, make_arrays])
+def test_warm_start_matches_weights_by_name(make):
+    X, y = make()
+    X = [x + 100 for x in X] if make is make_arrays else X
+    model = CRFClassifier(tol=1e-13, warm_start=True).fit(X, y)
+    optimum = model.objective_
+    model.set_params(tol=1e-4).fit(X[::-1], y[::-1])  # numbers the features anew
+    assert model.n_iter_ == 0
+    assert model.objective_ == pytest.approx(optimum, rel=1e-10)
+    assert model.set_params(warm_start=False).fit(X, y).n_iter_ > 3
+
+
+@pytest.mark.parametrize("labels", [LABELS, ("B", "0", "A"), ("C", "C", "A"), (1, 2, 3)], ids=str)
+@pytest.mark.parametrize(
+    "change", [{}, {"fit_intercept": False}, {"c1": 0.5}, {"min_freq": 8}], ids=str
+)
+def test_warm_start_on_other_data_ends_where_a_cold_start_does(labels, change):
+    warm = CRFClassifier(warm_start=True, all_possible_states=True).fit(*make_dicts())
+    X, y = make_dicts(seed=1)
+    X = [[{**token, "noise": None, "new": token["noise"]} for token in x] for x in X]
+    y = relabelled(y, labels)
+    warm.set_params(all_possible_states=False, tol=1e-12, **change).fit(X, y)
+    cold = CRFClassifier(tol=1e-12, **change).fit(X, y)
+    assert warm.state_features_ == pytest.approx(cold.state_features_, abs=1e-4)
+    assert_same_marginals(warm, cold, X, atol=1e-4)
+
+
+@pytest.mark.parametrize("factor", [1e3, 1e9])
+def test_warm_start_recovers_from_a_rescaled_column(factor):
+    X, y = make_arrays()
+    warm = CRFClassifier(warm_start=True).fit(X, y)
+    X = [x * [1, 1, 1, factor] for x in X]
+    expected = CRFClassifier(tol=1e-10).fit(X, y).objective_
+    assert warm.fit(X, y).objective_ == pytest.approx(expected, rel=1e-4)
+
+
+def test_stopping_short_warns_at_the_callers_line():
+    with pytest.warns(ConvergenceWarning, match="max_iter=2") as caught:
+        model = CRFClassifier(max_iter=2).fit(*make_dicts())
+    assert model.n_iter_ == 2
+    assert caught[0].filename == __file__
+
+
+def test_verbose(capsys):
+    CRFClassifier().fit(*make_dicts())
+    assert capsys.readouterr() == ("", "")
+    model = CRFClassifier(c1=0.5, fit_intercept=False, verbose=1).fit(*make_dicts())
+    header, *lines = capsys.readouterr().out.splitlines()
+    assert header.split() == ["iteration", "objective", "active", "weights", "seconds"]
+    iterations, objectives, active, _ = np.loadtxt(lines).T
+    assert iterations.tolist() == list(range(1, model.n_iter_ + 1))
+    assert objectives[-1] == pytest.approx(model.objective_, abs=1e-4)
+    assert active[-1] == len(model.state_features_) + np.count_nonzero(model.transitions_)
+
+
+BAD = {
+    "c1": [-1, np.nan, "0.1", None],
+    "c2": [-1e-9, np.nan, np.inf, "1", [1], True],
+    "tol": [-1, np.nan],
+    "solver": ["newton", None, ["lbfgs"]],
+    "max_iter": [0, 1.5, None],
+    "min_freq": [0, 0.5],
+    "fit_intercept": ["False"],
+    "all_possible_states": [None],
+    "warm_start": ["no"],
+    "n_jobs": [0, 1.5, 10**6],
+    "verbose": [-1, "yes"],
+}
+
+
+@pytest.mark.parametrize("name", CRFClassifier().get_params())
+def test_bad_parameters(name):
+    for value in BAD[name]:
+        with pytest.raises(ValueError, match=f"{name} must be .+, found"):
+            CRFClassifier(**{name: value}).fit(*make_dicts(2))
+
+
+def test_numpy_scalars_as_parameters():
+    X, y = make_dicts()
+    settings = {"c1": np.float32(0.5), "max_iter": np.int64(99), "n_jobs": np.int8(2)}
+    plain = CRFClassifier(**{name: value.item() for name, value in settings.items()})
+    assert_same_marginals(CRFClassifier(**settings).fit(X, y), plain.fit(X, y), X)
+
+
+def test_a_model_too_large_for_memory(monkeypatch):
+    monkeypatch.setattr("skcrf._memory.memory_limit", lambda: 2**23)
+    X, y = [[{"w": str(i)}] for i in range(2000)], [[i % 50] for i in range(2000)]
+    with pytest.raises(ValueError, match=r"100,000 weights needs .* GiB.*all_possible_states"):
+        CRFClassifier(all_possible_states=True).fit(X, y)
+    assert CRFClassifier().fit(X, y).score(X, y) == 1

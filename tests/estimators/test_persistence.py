@@ -1,0 +1,128 @@
+"""Saved models."""
+
+import copy
+import io
+import json
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+
+from skcrf import CRFClassifier
+from skcrf._persistence import FORMAT
+from tests.estimators.helpers import make_arrays, make_dicts, marginals, run_python
+
+
+@pytest.fixture(params=["dicts", "arrays", "sparse"])
+def model_and_X(request, estimator):
+    X, y = make_dicts() if request.param == "dicts" else make_arrays()
+    X = [sparse.csr_array(x) for x in X] if request.param == "sparse" else X
+    return estimator.fit(X, y), X
+
+
+def test_round_trips(model_and_X, tmp_path):
+    model, X = model_and_X
+    joblib.dump(model, path := tmp_path / "model.joblib")
+    copies = pickle.loads(pickle.dumps(model)), joblib.load(path), joblib.load(path, mmap_mode="r")
+    for loaded in copies:
+        assert loaded.get_params() == model.get_params()
+        assert vars(loaded).keys() == vars(model).keys()
+        assert loaded.predict(X) == model.predict(X)
+        assert (marginals(loaded, X) == marginals(model, X)).all()
+
+
+def test_an_unfitted_estimator(estimator):
+    assert vars(pickle.loads(pickle.dumps(estimator))) == vars(estimator)
+
+
+def test_a_new_process(fitted, tmp_path):
+    X, _ = make_dicts(5, seed=1)
+    joblib.dump((fitted, X), path := tmp_path / "model.joblib")
+    code = "import joblib, sys; m, X = joblib.load(sys.argv[1], 'r'); print(list(m.predict(X)))"
+    assert run_python(code, path).strip() == str(list(fitted.predict(X)))
+
+
+def test_warm_start_from_a_memory_map(tmp_path):
+    model = CRFClassifier(warm_start=True).fit(*make_dicts())
+    joblib.dump(model, path := tmp_path / "model.joblib")
+    data = make_dicts(seed=1)
+    assert joblib.load(path, mmap_mode="r").fit(*data).objective_ == model.fit(*data).objective_
+
+
+def test_only_the_public_class_is_named(model_and_X):
+    model, X = model_and_X
+    model.predict(X)  # fills the caches
+    named = set()
+
+    class Recording(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    Recording(io.BytesIO(pickle.dumps(model))).load()
+    assert {n for n in named if not n[0].startswith("numpy")} == {("skcrf", type(model).__name__)}
+
+
+def test_no_zero_weights_nor_their_features():
+    X, y = make_dicts()
+    X[0][0]["rare"] = "a private word"
+    assert b"a private word" in pickle.dumps(CRFClassifier().fit(X, y))
+    model = CRFClassifier(c1=1.5).fit(X, y)
+    assert b"a private word" not in pickle.dumps(model)
+    weights = model.__getstate__()["model"]["states"]["weights"]
+    assert np.count_nonzero(weights) == len(weights) == len(model.state_features_) > 0
+
+
+def entries(state, path=()):
+    for key, value in state.items():
+        yield (*path, key), value
+        if isinstance(value, dict):
+            yield from entries(value, (*path, key))
+
+
+def damaged_forms(value):
+    yield "text"
+    if isinstance(value, np.ndarray) and value.size:
+        yield value[:-1]
+        yield value[None]
+        yield value.astype(complex)
+        if value.dtype.kind == "f":
+            yield value * np.nan
+        elif value.dtype.kind in "iu":
+            yield np.full_like(value, np.iinfo(value.dtype).max)
+
+
+def test_damaged_states_are_refused(model_and_X):
+    model, _ = model_and_X
+    for path, value in entries({"model": model.__getstate__()["model"]}):
+        for damaged in damaged_forms(value):
+            state = parent = copy.deepcopy(model.__getstate__())
+            for key in path[:-1]:
+                parent = parent[key]
+            parent[path[-1]] = damaged
+            with pytest.raises(ValueError, match="damaged"):
+                clone(model).__setstate__(state)
+                pytest.fail(f"{path} may be {damaged!r}")
+
+
+def test_a_newer_format_is_refused(estimator, fitted):
+    with pytest.raises(ValueError, match=f"format {FORMAT + 1}.*Upgrade"):
+        estimator.__setstate__({**fitted.__getstate__(), "skcrf_format": FORMAT + 1})
+
+
+@pytest.mark.parametrize("mmap_mode", [None, "r"])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_every_format_still_loads(version, mmap_mode):
+    path = Path(__file__).parent / "saved" / f"format_{version}.joblib"
+    model = joblib.load(path, mmap_mode=mmap_mode)
+    answers = json.loads(path.with_suffix(".json").read_text())
+    assert model.predict(answers["X"]) == answers["labels"]
+    assert_allclose(
+        marginals(model, answers["X"]), np.concatenate(answers["marginals"]), atol=1e-12
+    )
+    assert clone(model).c1 == 0.1  # fails if a later parameter is missing from the loaded model

@@ -1,0 +1,65 @@
+"""scikit-learn's own estimator checks."""
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import estimator_checks
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+
+class RowsAsSequences(ClassifierMixin, BaseEstimator):
+    """Makes each row of a table a sequence of length one."""
+
+    def __init__(self, estimator):
+        self.estimator = estimator
+
+    def fit(self, X, y, sample_weight=None):
+        X, y = validate_data(self, X, y, ensure_all_finite=False)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)  # the checks pass floats too
+        if sample_weight is not None:
+            sample_weight = np.asarray(sample_weight)
+        self.estimator_ = clone(self.estimator).fit(X[:, None], codes[:, None], sample_weight)
+        return self
+
+    def _sequences(self, X):
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, ensure_all_finite=False)[:, None]
+
+    def predict(self, X):
+        X = self._sequences(X)
+        return self.classes_[[label for (label,) in self.estimator_.predict(X)]]
+
+    def predict_proba(self, X):
+        X = self._sequences(X)
+        proba = np.zeros((len(X), len(self.classes_)))
+        proba[:, self.estimator_.classes_] = np.concatenate(list(self.estimator_.predict_proba(X)))
+        return proba
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_no_attributes_set_in_init",
+        "check_parameters_default_constructible",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_get_params_invariance",
+        "check_set_params",
+        "check_mixin_order",
+        "check_valid_tag_types",
+    ],
+)
+def test_checks_that_need_no_data(estimator, check):
+    getattr(estimator_checks, check)(type(estimator).__name__, estimator)
+
+
+def test_the_whole_suite_through_an_adapter(estimator):
+    if "tol" in estimator.get_params():
+        estimator.set_params(tol=0)  # the checks on weights compare two fits to seven digits
+    adapter = RowsAsSequences(estimator)
+    results = estimator_checks.check_estimator(adapter, on_fail=None, on_skip=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    assert sum(result["status"] == "passed" for result in results) > 50
