@@ -1,6 +1,7 @@
 """What each parameter of CRFClassifier does."""
 
 from collections import Counter
+from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -168,3 +169,18 @@ def test_a_model_too_large_for_memory(monkeypatch):
     with pytest.raises(ValueError, match=r"100,000 weights needs .* GiB.*all_possible_states"):
         CRFClassifier(all_possible_states=True).fit(X, y)
     assert CRFClassifier().fit(X, y).score(X, y) == 1
+
+
+def test_warm_start_on_another_width_names_the_old_and_the_new():
+    X, y = make_arrays()
+    model = CRFClassifier(warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match=r"X holds arrays of width 2.*width 4"):
+        model.fit([x[:, :2] for x in X], y)
+
+
+def test_editing_state_features_does_not_change_what_the_model_reports():
+    model = CRFClassifier().fit(*make_dicts())
+    before = dict(model.state_features_)
+    with suppress(AttributeError):  # a read-only mapping is fine too
+        model.state_features_.clear()
+    assert model.state_features_ == before

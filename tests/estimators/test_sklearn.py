@@ -91,8 +91,10 @@ def test_metadata_routing(estimator, data):
         pipe = make_pipeline(SequenceVectorizer(), estimator)
         assert pipe.fit(*data).score(*data) == clone(estimator).fit(*data).score(*data)
         estimator.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        scores = cross_val_score(pipe, *data, cv=3, params={"sample_weight": weights})
-    assert_allclose(scores, expected)
+        for model in (estimator, pipe):
+            params = {"sample_weight": weights}
+            scores = cross_val_score(model, *data, cv=3, params=params, error_score="raise")
+            assert_allclose(scores, expected)
 
 
 def test_html_repr(estimator):
