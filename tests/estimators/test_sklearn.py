@@ -91,6 +91,7 @@ def test_metadata_routing(estimator, data):
         pipe = make_pipeline(SequenceVectorizer(), estimator)
         assert pipe.fit(*data).score(*data) == clone(estimator).fit(*data).score(*data)
         estimator.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        pipe.set_score_request(sample_weight=True)  # scikit-learn 1.6 asks this of any Pipeline
         for model in (estimator, pipe):
             params = {"sample_weight": weights}
             scores = cross_val_score(model, *data, cv=3, params=params, error_score="raise")
