@@ -1,9 +1,11 @@
 """Turn tokens into features."""
 
 from skcrf.features._batch import SequenceBatch
+from skcrf.features._featurizer import TokenFeaturizer
 from skcrf.features._vectorizer import SequenceVectorizer
 
-__all__ = ["SequenceBatch", "SequenceVectorizer"]
+__all__ = ["SequenceBatch", "SequenceVectorizer", "TokenFeaturizer"]
 
 # Pickles name a class by its module, and private modules must stay free to move.
 SequenceBatch.__module__ = SequenceVectorizer.__module__ = __name__
+TokenFeaturizer.__module__ = __name__

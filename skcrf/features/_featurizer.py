@@ -1,0 +1,308 @@
+"""The transformer from tokens to feature dicts."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain, repeat
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skcrf._persistence import VersionedState, damaged
+from skcrf._ragged import iter_sequences
+from skcrf.features._gazetteer import Gazetteer, read_gazetteers
+from skcrf.features._templates import Extractor, Settings
+
+Dicts = list[dict[str, Any]]
+Function = Callable[[list[Any], int], Mapping[str, Any]]
+
+_LARGEST_SIZE = 32  # far beyond any use, and the number of keys grows with its square
+_SMALLEST_SIZE = {"window": 0, "prefixes": 0, "suffixes": 0, "word_ngrams": 1, "column_ngrams": 0}
+
+
+# Lists of dicts are no table, so set_output has nothing to wrap.
+class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Turn sequences of words, in any script, into sequences of feature dicts.
+
+    A token is a string, or a tuple of strings: the word, then extra columns such as its part
+    of speech.
+
+    Parameters
+    ----------
+    window : int, default=2
+        How many tokens on each side a token sees. No built-in feature reaches further.
+    prefixes : int, default=4
+        Use the prefixes of up to this many characters.
+    suffixes : int, default=4
+        Use the suffixes of up to this many characters.
+    shapes : bool, default=True
+        Use the classes of the characters, such as ``Xx-0`` for ``Covid-19``.
+    word_ngrams : int, default=2
+        Use the runs of up to this many words that hold the token.
+    column_ngrams : int, default=3
+        Use the runs of up to this many values of each extra column. 0 leaves the columns out.
+    gazetteers : dict of {str: list or set of entries}, default=None
+        Named lists of phrases to mark. An entry is a list of words, or a string that is split at
+        white space. Where matches overlap, the leftmost wins, and then the longest.
+    match_case : bool, default=False
+        Whether an entry of a gazetteer matches only in the case in which it is written.
+    extra_features : callable, default=None
+        ``extra_features(tokens, i)`` returns a dict of further features for ``tokens[i]``.
+        Define it at the top level of a module if the featurizer is to be saved.
+
+    Attributes
+    ----------
+    n_columns_ : int
+        The number of columns of a token, the word included.
+
+    Examples
+    --------
+    >>> from skcrf.features import TokenFeaturizer
+    >>> featurizer = TokenFeaturizer(gazetteers={"city": ["New York"]})
+    >>> [[_, new, york]] = featurizer.fit_transform([["in", "New", "York"]])
+    >>> new["shape"], new["lower[-1]|lower"], new["in(city)"], york["lower[+1]"]
+    ('Xx', 'in|new', 'B', '<pad>')
+    """
+
+    n_columns_: int
+    _settings: Settings
+    _matchers: dict[str, Gazetteer]
+    _function: Function | None
+
+    def __init__(
+        self,
+        *,
+        window: int = 2,
+        prefixes: int = 4,
+        suffixes: int = 4,
+        shapes: bool = True,
+        word_ngrams: int = 2,
+        column_ngrams: int = 3,
+        gazetteers: Mapping[str, Collection[str | Sequence[str]]] | None = None,
+        match_case: bool = False,
+        extra_features: Function | None = None,
+    ) -> None:
+        self.window = window
+        self.prefixes = prefixes
+        self.suffixes = suffixes
+        self.shapes = shapes
+        self.word_ngrams = word_ngrams
+        self.column_ngrams = column_ngrams
+        self.gazetteers = gazetteers
+        self.match_case = match_case
+        self.extra_features = extra_features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters and the tokens, and learn the number of columns.
+
+        Parameters
+        ----------
+        X : iterable of n_sequences lists of tokens
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        settings = self._read_parameters()
+        n_columns, sequences = _count_columns(X)
+        for index, tokens in enumerate(sequences):
+            _columns(tokens, index, n_columns)
+        vars(self).update(_fitted(settings, n_columns, self.extra_features))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> list[Dicts] | Iterator[Dicts]:
+        """Fit and transform, reading X once.
+
+        Parameters
+        ----------
+        X : iterable of n_sequences lists of tokens
+        y : ignored
+
+        Returns
+        -------
+        list of n_sequences lists of dicts, or a generator of them if X is an iterator
+        """
+        settings = self._read_parameters()
+        n_columns, sequences = _count_columns(X)
+        fitted = _fitted(settings, n_columns, self.extra_features)
+        lazy = _featurize(sequences, fitted)
+        result = lazy if isinstance(X, Iterator) else list(lazy)
+        vars(self).update(fitted)
+        return result
+
+    def transform(self, X: Any) -> list[Dicts] | Iterator[Dicts]:
+        """Return the features of each token, by the parameters as they were in `fit`.
+
+        Parameters
+        ----------
+        X : iterable of n_sequences lists of tokens
+
+        Returns
+        -------
+        list of n_sequences lists of dicts, or a generator of them if X is an iterator
+        """
+        if not hasattr(self, "n_columns_"):
+            check_is_fitted(self)
+        lazy = _featurize(_token_lists(X), dict(vars(self)))
+        return lazy if isinstance(X, Iterator) else list(lazy)
+
+    def _read_parameters(self) -> Settings:
+        if self.extra_features is not None and not callable(self.extra_features):
+            raise TypeError(
+                "extra_features must be None or a function of (tokens, i) that returns a dict, "
+                f"found {self.extra_features!r:.80}."
+            )
+        return _checked_settings(vars(self))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _pack(self, state: dict[str, Any]) -> dict[str, Any]:
+        if "_settings" in state:
+            state["settings"] = state.pop("_settings")._asdict()
+            del state["_matchers"]
+        return state
+
+    def _unpack(self, state: dict[str, Any]) -> dict[str, Any]:
+        if "n_columns_" in state:
+            try:
+                settings = _checked_settings(state.pop("settings"))
+            except (KeyError, TypeError, ValueError) as error:
+                raise damaged("settings", f"cannot be read ({error})") from error
+            state |= _fitted(settings, state["n_columns_"], state["_function"])
+        return state
+
+
+def _checked_settings(values: Mapping[str, Any]) -> Settings:
+    checked: dict[str, Any] = {}
+    for name, low in _SMALLEST_SIZE.items():
+        value = values[name]
+        is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+        if not (is_integer and low <= value <= _LARGEST_SIZE):
+            raise ValueError(
+                f"{name} must be an integer from {low} to {_LARGEST_SIZE}, found {value!r:.80}."
+            )
+        checked[name] = int(value)
+    for name in ("shapes", "match_case"):
+        if not isinstance(values[name], bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, found {values[name]!r:.80}.")
+        checked[name] = bool(values[name])
+    return Settings(
+        **checked, gazetteers=read_gazetteers(values["gazetteers"], checked["match_case"])
+    )
+
+
+def _fitted(settings: Settings, n_columns: int, function: Function | None) -> dict[str, Any]:
+    """Return the attributes of a fitted featurizer."""
+    return {
+        "n_columns_": n_columns,
+        "_settings": settings,
+        "_matchers": {name: Gazetteer(entries) for name, entries in settings.gazetteers.items()},
+        "_function": function,
+    }
+
+
+def _featurize(sequences: Iterable[list[Any]], fitted: Mapping[str, Any]) -> Iterator[Dicts]:
+    """Yield each sequence's dicts. It holds no featurizer, so a later fit cannot change them."""
+    n_columns, function = fitted["n_columns_"], fitted["_function"]
+    extractor = Extractor(fitted["_settings"], n_columns, fitted["_matchers"])
+    for index, tokens in enumerate(sequences):
+        dicts = extractor.features(_columns(tokens, index, n_columns)) if tokens else []
+        if function is not None:
+            _add_extra_features(function, tokens, dicts, index)
+        yield dicts
+
+
+def _add_extra_features(function: Function, tokens: list[Any], dicts: Dicts, index: int) -> None:
+    for position, features in enumerate(dicts):
+        try:
+            extra = function(tokens, position)
+        except Exception as error:
+            error.add_note(f"Raised by extra_features for X[{index}][{position}].")
+            raise
+        if not isinstance(extra, Mapping):
+            raise TypeError(
+                f"extra_features returned {extra!r:.80} for X[{index}][{position}]. It must "
+                "return a dict, which may be empty."
+            )
+        if taken := features.keys() & extra.keys():
+            raise ValueError(
+                f"extra_features returned the key {min(taken)!r} for X[{index}][{position}], "
+                "which is that of a built-in feature. Rename it."
+            )
+        features.update(extra)
+
+
+def _token_lists(X: Any) -> Iterator[list[Any]]:
+    return (_token_list(sequence, i) for i, sequence in enumerate(iter_sequences(X, "X")))
+
+
+def _token_list(sequence: Any, index: int) -> list[Any]:
+    if isinstance(sequence, str):
+        raise TypeError(
+            f"X[{index}] is the string {sequence!r:.40}, where a list of tokens belongs. Split "
+            "each text into tokens, as with text.split(), or list(text) for characters. If X is a "
+            "single sequence, wrap it in a list: [X]."
+        )
+    if hasattr(sequence, "columns"):
+        raise TypeError(
+            f"X[{index}] is a table, where a list of tokens belongs. Pass its columns with the "
+            "word first, as in frame[['word', 'pos']].to_numpy()."
+        )
+    if isinstance(sequence, np.ndarray):
+        sequence = sequence.tolist()
+    if isinstance(sequence, str | bytes | Mapping | Set) or not isinstance(sequence, Iterable):
+        raise TypeError(f"X[{index}] must be a list of tokens, found {type(sequence).__name__}.")
+    return list(sequence)
+
+
+def _count_columns(X: Any) -> tuple[int, Iterator[list[Any]]]:
+    """Return the width of the first token, and all the sequences, read no further than that."""
+    sequences = _token_lists(X)
+    for index, tokens in enumerate(sequences):
+        if tokens:
+            n_columns = len(_fields(tokens[0], index, 0))
+            return n_columns, chain(repeat([], index), [tokens], sequences)
+    raise ValueError("X has no tokens, so there is nothing to learn from.")
+
+
+def _columns(tokens: list[Any], index: int, n_columns: int) -> Sequence[Sequence[str]]:
+    """Check the tokens of ``X[index]``, and return them column by column."""
+    kinds = set(map(type, tokens))
+    if kinds == {str} and n_columns == 1:
+        return [tokens]
+    is_regular = kinds <= {tuple, list} and set(map(len, tokens)) == {n_columns}
+    if not (is_regular and set(map(type, chain.from_iterable(tokens))) == {str}):
+        tokens = [_fields(token, index, position) for position, token in enumerate(tokens)]
+        for position, fields in enumerate(tokens):
+            if len(fields) != n_columns:
+                raise ValueError(
+                    f"X[{index}][{position}] has {len(fields)} column(s), {fields!r:.80}, but the "
+                    f"first token in fit had {n_columns}. Give every token the same columns, with "
+                    "the word first and without the label."
+                )
+    return list(zip(*tokens, strict=True))
+
+
+def _fields(token: Any, index: int, position: int) -> tuple[str, ...]:
+    fields = token.tolist() if isinstance(token, np.ndarray) else token
+    if not isinstance(fields, tuple | list):
+        fields = [fields]
+    if not fields or not all(isinstance(field, str) for field in fields):
+        fix = (
+            "Feature dicts need no TokenFeaturizer: pass them straight to the estimator."
+            if isinstance(token, Mapping)
+            else "Convert other values with str, and fill in missing ones."
+        )
+        raise TypeError(
+            f"X[{index}][{position}] must be a string or a tuple of strings, found "
+            f"{token!r:.80}. {fix}"
+        )
+    return tuple(map(str.__str__, fields))
