@@ -37,7 +37,6 @@ cdef extern from "trellis.h" nogil:
         double *square
         int (*signalled)() noexcept nogil
 
-    bint interrupted(Trellis *)
     void flush_step(Trellis *, Step *)
     Py_ssize_t score_predecessors(Trellis *, Py_ssize_t start, Py_ssize_t t, Py_ssize_t state,
                                   double *scores)
@@ -52,3 +51,4 @@ cdef class Chains:
 
     cdef int forward(self, Py_ssize_t sequence, bint maximizes, double *score) noexcept nogil
     cdef int backward(self, Py_ssize_t sequence, double weight) noexcept nogil
+    cdef int raise_pending_signal(self) except -1

@@ -141,7 +141,7 @@ cdef class Chains:
             if c.pair_counts:
                 flush_step(c, &c.opening)
                 flush_step(c, &c.later)
-        raise_pending_signal()
+        self.raise_pending_signal()
 
     def viterbi(self, Py_ssize_t[::1] labels, double[::1] scores):
         """Write the best labels of each sequence, and their score."""
@@ -162,9 +162,8 @@ cdef class Chains:
                     state = score_predecessors(c, start, t, state, c.row)
                     state += argmax(c.row, c.n_labels) * c.stride
                 labels[start] = state
-        raise_pending_signal()
+        self.raise_pending_signal()
 
-
-cdef int raise_pending_signal() except -1:
-    """Raise the exception, if any, that a signal handler left while a kernel ran."""
-    return -1 if PyErr_Occurred() else 0
+    cdef int raise_pending_signal(self) except -1:
+        """Raise the exception, if any, that a signal handler left while a kernel ran."""
+        return -1 if PyErr_Occurred() else 0

@@ -19,35 +19,29 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _simd
 from .._memory import check_memory
 from .._ragged import Floats, Ints
+from ._batch import Batch, ImpossibleSequenceError, possible
+from ._confidence import RankedPaths, entropy, nbest, sample, span_probabilities
 from ._transitions import StepTables, Transitions, checked_scores
-from ._trellis import Chains
 
 __all__ = [
     "BestPaths",
     "ExpectedCounts",
     "ImpossibleSequenceError",
+    "RankedPaths",
     "StepTables",
     "Transitions",
     "edge_marginals",
+    "entropy",
     "expected_counts",
     "log_partition",
+    "nbest",
     "node_marginals",
+    "sample",
+    "span_probabilities",
     "viterbi",
 ]
-
-
-class ImpossibleSequenceError(ValueError):
-    """Every path through a sequence is forbidden. Its index is the attribute ``sequence``."""
-
-    def __init__(self, sequence: int) -> None:
-        super().__init__(sequence)
-        self.sequence = sequence
-
-    def __str__(self) -> str:
-        return f"Every path through sequence {self.sequence} has a score of -inf."
 
 
 class BestPaths(NamedTuple):
@@ -83,44 +77,6 @@ class ExpectedCounts(NamedTuple):
     tables: Floats | None
 
 
-class _Batch:
-    """The three arguments, checked and loaded into the kernels."""
-
-    def __init__(
-        self, unary: ArrayLike, offsets: ArrayLike, transitions: ArrayLike | Transitions
-    ) -> None:
-        shape = np.shape(unary)
-        if len(shape) != 2 or shape[1] == 0:
-            raise ValueError(f"unary must have shape (n_tokens, n_labels), found {shape}.")
-        self.n_tokens, self.n_labels = shape
-        unary = checked_scores(unary, "unary", shape)
-        offsets = np.asarray(offsets)
-        if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or offsets.size == 0:
-            raise ValueError("offsets must be a 1-D array of integers that starts with 0.")
-        if offsets[0] != 0 or offsets[-1] != self.n_tokens or (offsets[1:] < offsets[:-1]).any():
-            raise ValueError(f"offsets must rise from 0 to the number of tokens, {self.n_tokens}.")
-        self.offsets = np.ascontiguousarray(offsets, dtype=np.int64)
-        self.n_sequences = len(offsets) - 1
-        if not isinstance(transitions, Transitions):
-            transitions = Transitions(np.asarray(transitions))
-        self.pairs, self.triples, mixing, self.tables = transitions._checked(*shape)
-        self.chains = Chains(
-            _simd.lanes, unary, self.offsets, self.pairs, self.triples, mixing, self.tables
-        )
-
-    def marginals(self, weights: Floats | None = None, **edges: Floats | None) -> list[Floats]:
-        """Return log Z and the node marginals, and add the edge marginals to `edges`."""
-        log_z, nodes = np.empty(self.n_sequences), np.empty((self.n_tokens, self.n_labels))
-        self.chains.forward_backward(log_z, weights, nodes, **edges)
-        return [_possible(log_z), nodes]
-
-
-def _possible(scores: Floats) -> Floats:
-    if scores.min(initial=0) == -np.inf:
-        raise ImpossibleSequenceError(int(scores.argmin()))
-    return scores
-
-
 def log_partition(
     unary: ArrayLike, offsets: ArrayLike, transitions: ArrayLike | Transitions
 ) -> Floats:
@@ -136,7 +92,7 @@ def log_partition(
     ndarray of shape (n_sequences,)
         0 for an empty sequence, and ``-inf`` where every path is forbidden.
     """
-    batch = _Batch(unary, offsets, transitions)
+    batch = Batch(unary, offsets, transitions)
     log_z = np.empty(batch.n_sequences)
     batch.chains.forward_backward(log_z)
     return log_z
@@ -156,7 +112,7 @@ def node_marginals(
     -------
     ndarray of shape (n_tokens, n_labels)
     """
-    _, nodes = _Batch(unary, offsets, transitions).marginals()
+    _, nodes = Batch(unary, offsets, transitions).marginals()
     return np.minimum(nodes, 1, out=nodes)  # rounding can leave a sure label at 1 + 1e-16
 
 
@@ -175,7 +131,7 @@ def edge_marginals(
     ndarray of shape (n_tokens, n_labels, n_labels)
         ``[t, i, j]`` is for label ``i`` at ``t - 1`` and ``j`` at ``t``; 0 at a first token.
     """
-    batch = _Batch(unary, offsets, transitions)
+    batch = Batch(unary, offsets, transitions)
     check_memory(
         8 * batch.n_tokens * batch.n_labels**2,
         "A table of edge marginals per token",
@@ -206,7 +162,7 @@ def expected_counts(
     -------
     ExpectedCounts
     """
-    batch = _Batch(unary, offsets, transitions)
+    batch = Batch(unary, offsets, transitions)
     if weights is not None:
         weights = checked_scores(weights, "weights", (batch.n_sequences,))
         if weights.min(initial=0) < 0:
@@ -232,7 +188,7 @@ def viterbi(
     -------
     BestPaths
     """
-    batch = _Batch(unary, offsets, transitions)
+    batch = Batch(unary, offsets, transitions)
     labels, scores = np.empty(batch.n_tokens, dtype=np.intp), np.empty(batch.n_sequences)
     batch.chains.viterbi(labels, scores)
-    return BestPaths(labels, _possible(scores))
+    return BestPaths(labels, possible(scores))

@@ -61,7 +61,7 @@ static inline int interrupted(Trellis *c) {
     return c->signalled();
 }
 
-static void fill_step(Trellis *c, Step *step, ptrdiff_t token) {
+static inline void fill_step(Trellis *c, Step *step, ptrdiff_t token) {
     const ptrdiff_t n = c->n_labels;
     const int has_triple = c->triples && step == &c->later;
     double *pairs = c->square;
@@ -93,7 +93,7 @@ static inline Step *step_into(Trellis *c, ptrdiff_t start, ptrdiff_t t) {
 }
 
 /* The transpose of fill_step: add the step's edge marginals to the results, and clear them. */
-static void flush_step(Trellis *c, Step *step) {
+static inline void flush_step(Trellis *c, Step *step) {
     const ptrdiff_t n = c->n_labels, token = step->token;
     const int has_triple = c->triples && step == &c->later;
     double *pairs = c->square;
