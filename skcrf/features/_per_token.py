@@ -1,0 +1,118 @@
+"""Any scikit-learn transformer, applied to tokens."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from skcrf._ragged import SequenceList
+from skcrf.features._token_table import TokenTable, TokenTransformer
+
+
+class PerToken(TokenTransformer):
+    """Apply a transformer to the tokens of all sequences, as if they were the rows of one table.
+
+    Parameters
+    ----------
+    transformer : transformer
+        Such as ``StandardScaler()``, ``PCA()``, ``SelectKBest()``, a ``ColumnTransformer`` for
+        DataFrames or a ``DictVectorizer`` for dicts. Its parameters are ``transformer__<name>``.
+
+    Attributes
+    ----------
+    transformer_ : transformer
+        The fitted clone.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import MinMaxScaler
+    >>> from skcrf.features import PerToken
+    >>> scaled = PerToken(MinMaxScaler()).fit_transform([[[0], [1]], [[4]]])
+    >>> [sequence.tolist() for sequence in scaled]
+    [[[0.0], [0.25]], [[1.0]]]
+    """
+
+    def __init__(self, transformer: Any) -> None:
+        self.transformer = transformer
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the transformer on all tokens.
+
+        Parameters
+        ----------
+        X : iterable of n_sequences sequences
+            Each is a list of tokens, or has a row per token (an array, a sparse matrix or a
+            pandas DataFrame).
+        y : iterable of n_sequences label lists, default=None
+            The transformer gets them as one flat array.
+
+        Returns
+        -------
+        self
+        """
+        transformer, table = self._unfitted(), TokenTable.for_training(X)
+        transformer.fit(table.rows, None if y is None else table.labels(y))
+        self.transformer_ = transformer
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> SequenceList:
+        """Fit and transform with the transformer's own ``fit_transform``, if it has one.
+
+        Parameters
+        ----------
+        X : iterable of n_sequences sequences
+        y : iterable of n_sequences label lists, default=None
+
+        Returns
+        -------
+        list of n_sequences sequences
+        """
+        transformer, table = self._unfitted(), TokenTable.for_training(X)
+        labels = None if y is None else table.labels(y)
+        if hasattr(transformer, "fit_transform"):
+            rows = transformer.fit_transform(table.rows, labels)
+        else:
+            rows = transformer.fit(table.rows, labels).transform(table.rows)
+        sequences = table.rebuild(rows)
+        self.transformer_ = transformer
+        return sequences
+
+    def transform(self, X: Any) -> SequenceList:
+        """Transform all tokens in one call, and cut the result into sequences.
+
+        Parameters
+        ----------
+        X : iterable of n_sequences sequences
+
+        Returns
+        -------
+        list of n_sequences sequences
+            In the form that the transformer returns; empty lists if X has no tokens at all.
+        """
+        check_is_fitted(self)
+        table = TokenTable.of(X)
+        return table.rebuild(self.transformer_.transform(table.rows) if table.n_tokens else [])
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Return the transformer's names for its columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, shape (n_features,), default=None
+
+        Returns
+        -------
+        ndarray of str objects, shape (n_features_out,)
+        """
+        check_is_fitted(self)
+        return self.transformer_.get_feature_names_out(input_features)
+
+    def _unfitted(self) -> Any:
+        if not (hasattr(self.transformer, "fit") and hasattr(self.transformer, "transform")):
+            raise TypeError(
+                f"transformer must have fit and transform, found {self.transformer!r}. Put a "
+                "classifier in TokenScores, and a function in FunctionTransformer."
+            )
+        return clone(self.transformer)
