@@ -1,7 +1,6 @@
 """The transformer from tokens to feature dicts."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
-from itertools import chain, repeat
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,9 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skcrf._persistence import VersionedState, damaged
-from skcrf._ragged import iter_sequences
 from skcrf.features._gazetteer import Gazetteer, read_gazetteers
 from skcrf.features._templates import Extractor, Settings
+from skcrf.features._token_input import columns_of, count_columns, token_lists
 
 Dicts = list[dict[str, Any]]
 Function = Callable[[list[Any], int], Mapping[str, Any]]
@@ -107,9 +106,9 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
         self
         """
         settings = self._read_parameters()
-        n_columns, sequences = _count_columns(X)
+        n_columns, sequences = count_columns(X)
         for index, tokens in enumerate(sequences):
-            _columns(tokens, index, n_columns)
+            columns_of(tokens, index, n_columns)
         vars(self).update(_fitted(settings, n_columns, self.extra_features))
         return self
 
@@ -126,7 +125,7 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
         list of n_sequences lists of dicts, or a generator of them if X is an iterator
         """
         settings = self._read_parameters()
-        n_columns, sequences = _count_columns(X)
+        n_columns, sequences = count_columns(X)
         fitted = _fitted(settings, n_columns, self.extra_features)
         lazy = _featurize(sequences, fitted)
         result = lazy if isinstance(X, Iterator) else list(lazy)
@@ -146,7 +145,7 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
         """
         if not hasattr(self, "n_columns_"):
             check_is_fitted(self)
-        lazy = _featurize(_token_lists(X), dict(vars(self)))
+        lazy = _featurize(token_lists(X), dict(vars(self)))
         return lazy if isinstance(X, Iterator) else list(lazy)
 
     def _read_parameters(self) -> Settings:
@@ -155,7 +154,7 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
                 "extra_features must be None or a function of (tokens, i) that returns a dict, "
                 f"found {self.extra_features!r:.80}."
             )
-        return _checked_settings(vars(self))
+        return _checked_settings(vars(self), fold=not _flag("match_case", self.match_case))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -167,20 +166,31 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
     def _pack(self, state: dict[str, Any]) -> dict[str, Any]:
         if "_settings" in state:
             state["settings"] = state.pop("_settings")._asdict()
+            state["function"] = state.pop("_function")
             del state["_matchers"]
         return state
 
     def _unpack(self, state: dict[str, Any]) -> dict[str, Any]:
         if "n_columns_" in state:
             try:
-                settings = _checked_settings(state.pop("settings"))
+                # The entries are folded already, and folding twice can change a word.
+                settings = _checked_settings(state.pop("settings"), fold=False)
             except (KeyError, TypeError, ValueError) as error:
                 raise damaged("settings", f"cannot be read ({error})") from error
-            state |= _fitted(settings, state["n_columns_"], state["_function"])
+            n_columns = state["n_columns_"]
+            if type(n_columns) is not int or n_columns < 1:
+                raise damaged("n_columns_", f"must be a positive integer, found {n_columns!r}")
+            state |= _fitted(settings, n_columns, state.pop("function"))
         return state
 
 
-def _checked_settings(values: Mapping[str, Any]) -> Settings:
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, found {value!r:.80}.")
+    return bool(value)
+
+
+def _checked_settings(values: Mapping[str, Any], *, fold: bool) -> Settings:
     checked: dict[str, Any] = {}
     for name, low in _SMALLEST_SIZE.items():
         value = values[name]
@@ -191,12 +201,8 @@ def _checked_settings(values: Mapping[str, Any]) -> Settings:
             )
         checked[name] = int(value)
     for name in ("shapes", "match_case"):
-        if not isinstance(values[name], bool | np.bool_):
-            raise ValueError(f"{name} must be True or False, found {values[name]!r:.80}.")
-        checked[name] = bool(values[name])
-    return Settings(
-        **checked, gazetteers=read_gazetteers(values["gazetteers"], checked["match_case"])
-    )
+        checked[name] = _flag(name, values[name])
+    return Settings(**checked, gazetteers=read_gazetteers(values["gazetteers"], fold))
 
 
 def _fitted(settings: Settings, n_columns: int, function: Function | None) -> dict[str, Any]:
@@ -214,7 +220,7 @@ def _featurize(sequences: Iterable[list[Any]], fitted: Mapping[str, Any]) -> Ite
     n_columns, function = fitted["n_columns_"], fitted["_function"]
     extractor = Extractor(fitted["_settings"], n_columns, fitted["_matchers"])
     for index, tokens in enumerate(sequences):
-        dicts = extractor.features(_columns(tokens, index, n_columns)) if tokens else []
+        dicts = extractor.features(columns_of(tokens, index, n_columns)) if tokens else []
         if function is not None:
             _add_extra_features(function, tokens, dicts, index)
         yield dicts
@@ -238,71 +244,3 @@ def _add_extra_features(function: Function, tokens: list[Any], dicts: Dicts, ind
                 "which is that of a built-in feature. Rename it."
             )
         features.update(extra)
-
-
-def _token_lists(X: Any) -> Iterator[list[Any]]:
-    return (_token_list(sequence, i) for i, sequence in enumerate(iter_sequences(X, "X")))
-
-
-def _token_list(sequence: Any, index: int) -> list[Any]:
-    if isinstance(sequence, str):
-        raise TypeError(
-            f"X[{index}] is the string {sequence!r:.40}, where a list of tokens belongs. Split "
-            "each text into tokens, as with text.split(), or list(text) for characters. If X is a "
-            "single sequence, wrap it in a list: [X]."
-        )
-    if hasattr(sequence, "columns"):
-        raise TypeError(
-            f"X[{index}] is a table, where a list of tokens belongs. Pass its columns with the "
-            "word first, as in frame[['word', 'pos']].to_numpy()."
-        )
-    if isinstance(sequence, np.ndarray):
-        sequence = sequence.tolist()
-    if isinstance(sequence, str | bytes | Mapping | Set) or not isinstance(sequence, Iterable):
-        raise TypeError(f"X[{index}] must be a list of tokens, found {type(sequence).__name__}.")
-    return list(sequence)
-
-
-def _count_columns(X: Any) -> tuple[int, Iterator[list[Any]]]:
-    """Return the width of the first token, and all the sequences, read no further than that."""
-    sequences = _token_lists(X)
-    for index, tokens in enumerate(sequences):
-        if tokens:
-            n_columns = len(_fields(tokens[0], index, 0))
-            return n_columns, chain(repeat([], index), [tokens], sequences)
-    raise ValueError("X has no tokens, so there is nothing to learn from.")
-
-
-def _columns(tokens: list[Any], index: int, n_columns: int) -> Sequence[Sequence[str]]:
-    """Check the tokens of ``X[index]``, and return them column by column."""
-    kinds = set(map(type, tokens))
-    if kinds == {str} and n_columns == 1:
-        return [tokens]
-    is_regular = kinds <= {tuple, list} and set(map(len, tokens)) == {n_columns}
-    if not (is_regular and set(map(type, chain.from_iterable(tokens))) == {str}):
-        tokens = [_fields(token, index, position) for position, token in enumerate(tokens)]
-        for position, fields in enumerate(tokens):
-            if len(fields) != n_columns:
-                raise ValueError(
-                    f"X[{index}][{position}] has {len(fields)} column(s), {fields!r:.80}, but the "
-                    f"first token in fit had {n_columns}. Give every token the same columns, with "
-                    "the word first and without the label."
-                )
-    return list(zip(*tokens, strict=True))
-
-
-def _fields(token: Any, index: int, position: int) -> tuple[str, ...]:
-    fields = token.tolist() if isinstance(token, np.ndarray) else token
-    if not isinstance(fields, tuple | list):
-        fields = [fields]
-    if not fields or not all(isinstance(field, str) for field in fields):
-        fix = (
-            "Feature dicts need no TokenFeaturizer: pass them straight to the estimator."
-            if isinstance(token, Mapping)
-            else "Convert other values with str, and fill in missing ones."
-        )
-        raise TypeError(
-            f"X[{index}][{position}] must be a string or a tuple of strings, found "
-            f"{token!r:.80}. {fix}"
-        )
-    return tuple(map(str.__str__, fields))

@@ -9,7 +9,7 @@ import numpy as np
 from skcrf.features._spelling import composed, folded
 
 
-def read_gazetteers(gazetteers: Any, match_case: bool) -> dict[str, list[list[str]]]:
+def read_gazetteers(gazetteers: Any, fold: bool) -> dict[str, list[list[str]]]:
     """Check the parameter, and return each name's entries as sorted lists of normalized words."""
     if gazetteers is None:
         return {}
@@ -18,7 +18,7 @@ def read_gazetteers(gazetteers: Any, match_case: bool) -> dict[str, list[list[st
             "gazetteers must be None or a dict from names to entries, such as "
             f"{{'city': ['Paris', 'New York']}}, found {gazetteers!r:.80}."
         )
-    normalize = composed if match_case else folded
+    normalize = folded if fold else composed
     result = {}
     for name in sorted(gazetteers):
         entries, place = gazetteers[name], f"gazetteers[{name!r}]"

@@ -15,8 +15,9 @@ _CLASS_OF_CATEGORY = {
     # Marks and joiners belong to the character before them.
     **dict.fromkeys(["Mn", "Mc", "Me", "Cf"], ""),
 }
-# In Japanese, a change of script says what a change of case says elsewhere.
-_CLASS_OF_SCRIPT = {"CJK": "漢", "IDEOGRAPHIC": "漢", "HIRAGANA": "あ", "KATAKANA": "ア"}
+# In Japanese, a change of script says what a change of case says elsewhere. The long vowel
+# mark has both kana in its name, and mostly follows katakana, which therefore comes first.
+_CLASS_OF_SCRIPT = {"CJK": "漢", "IDEOGRAPHIC": "漢", "KATAKANA": "ア", "HIRAGANA": "あ"}
 
 
 def composed(word: str) -> str:

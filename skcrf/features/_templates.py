@@ -5,7 +5,7 @@ and its value at a token is those attributes of the tokens around it, joined.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from skcrf.features._gazetteer import Gazetteer
@@ -81,14 +81,16 @@ class Extractor:
         self.settings = settings
         self.gazetteers = gazetteers
         self.templates = templates(settings, n_columns)
-        self.blank = dict.fromkeys(map(key_of, self.templates))
+        self.keys = tuple(map(key_of, self.templates))
         self.word_attributes = [
             *("word", "lower", "shape", "pattern"),
             *(f"prefix{n}" for n in range(1, settings.prefixes + 1)),
             *(f"suffix{n}" for n in range(1, settings.suffixes + 1)),
         ]
-        self.describe = lru_cache(_CACHED_WORDS)(self._describe)
-        self.column_value = lru_cache(_CACHED_WORDS)(lambda text: escaped(composed(str(text))))
+        self.describe = lru_cache(_CACHED_WORDS)(
+            partial(_describe, settings.prefixes, settings.suffixes)
+        )
+        self.column_value = lru_cache(_CACHED_WORDS)(lambda text: escaped(composed(text)))
 
     def features(self, columns: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
         """Return the dicts of a sequence that is not empty, given as its columns."""
@@ -101,8 +103,7 @@ class Extractor:
             values.append(
                 parts[0] if len(parts) == 1 else map(SEPARATOR.join, zip(*parts, strict=True))
             )
-        keys = tuple(self.blank)
-        return [dict(zip(keys, row, strict=True)) for row in zip(*values, strict=True)]
+        return [dict(zip(self.keys, row, strict=True)) for row in zip(*values, strict=True)]
 
     def _attributes(self, columns: Sequence[Sequence[str]]) -> list[tuple[str, Any]]:
         words = columns[0]
@@ -115,12 +116,14 @@ class Extractor:
             result += [(f"in({name})", each.tags(words)) for name, each in self.gazetteers.items()]
         return result
 
-    def _describe(self, word: str) -> tuple[str, ...]:
-        word = composed(str(word))
-        lower = folded(word)
-        values = (
-            *(word, lower, *shapes(word)),
-            *[lower[:n] for n in range(1, self.settings.prefixes + 1)],
-            *[lower[-n:] for n in range(1, self.settings.suffixes + 1)],
-        )
-        return values if word.isalnum() else tuple(map(escaped, values))
+
+def _describe(prefixes: int, suffixes: int, word: str) -> tuple[str, ...]:
+    """Return the attributes of a word, in the order of `Extractor.word_attributes`."""
+    word = composed(word)
+    lower = folded(word)
+    values = (
+        *(word, lower, *shapes(word)),
+        *[lower[:n] for n in range(1, prefixes + 1)],
+        *[lower[-n:] for n in range(1, suffixes + 1)],
+    )
+    return values if word.isalnum() else tuple(map(escaped, values))
