@@ -1,9 +1,243 @@
+import gzip
+import os
 import re
+import shutil
+import signal
+import subprocess
+import sys
 
+import joblib
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import skcrf
 from skcrf.cli import main
+from skcrf.features import TokenFeaturizer
+
+COMMAND = [sys.executable, "-c", "import sys, skcrf.cli; sys.exit(skcrf.cli.main())"]
+CONLL = "Ann N B-PER\nsaw V O\nNew N B-LOC\nYork N I-LOC\n\n# P O\nJosé N B-PER\n\n"
+CONLLU = (
+    "# text = cannot go\n"
+    "1-2\tcannot\t_\t_\t_\t_\t_\t_\t_\t_\n"
+    "1\tcan\tcan\tAUX\tMD\t_\t3\taux\t_\t_\n"
+    "2\tnot\tnot\tPART\tRB\t_\t3\tadvmod\t_\t_\n"
+    "2.1\tdo\tdo\tX\t_\t_\t_\t_\t_\t_\n"
+    "3\tgo\tgo\tVERB\tVB\t_\t0\troot\t_\tSpaceAfter=No\n\n"
+)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    for model, name, text in [("ner", "train.txt", CONLL), ("pos", "train.conllu", CONLLU)]:
+        (folder / name).write_bytes(text.encode() * 3)
+        assert main(["train", str(folder / name), "-o", str(folder / model), "-q"]) == 0
+    return folder
+
+
+@pytest.fixture
+def run(trained, tmp_path, monkeypatch, capfdbinary):
+    """Run a command in a copy of `trained`, and return its status, output and errors."""
+    shutil.copytree(trained, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, text=""):
+        (tmp_path / "input").write_bytes(text if isinstance(text, bytes) else text.encode())
+        with open("input") as stdin, monkeypatch.context() as patch:
+            patch.setattr(sys, "stdin", stdin)
+            status = main(command.split())
+        return status, *(
+            data.decode(errors="backslashreplace") for data in capfdbinary.readouterr()
+        )
+
+    return run
+
+
+def test_training_reports_on_standard_error_and_saves_a_pipeline(run):
+    status, output, errors = run("train - -o new --c2 0.5", CONLL)
+    assert (status, output) == (0, "")
+    assert "2 sentences, 6 tokens and 4 labels" in errors
+    assert "objective" in errors
+    tagger = joblib.load("new")
+    assert tagger.predict([[("New", "N"), ("York", "N")]]) == [["B-LOC", "I-LOC"]]
+    assert (tagger[-1].c2, tagger[-1].verbose) == (0.5, 0)
+    assert run("train train.txt -o new -q") == (0, "", "")
+
+
+@pytest.mark.filterwarnings("default::sklearn.exceptions.ConvergenceWarning")
+def test_a_warning_is_one_line(run):
+    status, _, errors = run("train train.txt -o new -q --max-iter 1")
+    assert status == 0
+    assert re.fullmatch("skcrf: warning: .*max_iter=1.*\n", errors)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Ann N[ B-PER]\nsaw V[ O]\n",
+        "Ann N O[ B-PER]\nsaw V wrong[ O]",
+        "\ufeff-DOCSTART- X\r\n\r\n \r\nJosé\tN[\tB-PER] \r\n\r\n#\tP[\tO]\r\n",
+        "  Ann   N[ B-PER]\t\rsaw V[ O]\r",
+        "-DOCSTART-\n\n",
+        "",
+    ],
+)
+@pytest.mark.parametrize("file", ["", "-", "input"])
+def test_tag_only_adds_what_is_in_brackets(run, template, file):
+    text, expected = re.sub(r"\[.*?\]", "", template), re.sub(r"[][]", "", template)
+    assert run(f"tag ner {file}", text) == (0, expected, "")
+
+
+def test_tag_fills_the_conllu_column_and_keeps_what_stood_there(run):
+    assert run("tag pos", re.sub("AUX|PART|VERB", "_", CONLLU))[1] == CONLLU
+    assert run("tag pos train.conllu")[1] == CONLLU * 3
+    assert run("tag pos", CONLLU.replace("VERB", "A|B"))[1] == CONLLU.replace(
+        "=No", r"=No|InputUpos=A\pB"
+    )
+    assert run("tag pos input", "can\nnot\n")[1] == "can\tAUX\nnot\tPART\n"
+
+
+def test_the_model_remembers_its_label_column(run):
+    run("train - -o first --label 0", "X a\nY b\n")
+    assert run("tag first", "? a\n? b\n")[1] == "? a X\n? b Y\n"
+    assert run("tag first", "a\nb\n")[1] == "a\tX\nb\tY\n"
+    run("train - -o xpos --label xpos", CONLLU)
+    assert run("tag xpos", CONLLU.replace("MD", "_"))[1] == CONLLU
+
+
+def test_encodings_and_compression(run, tmp_path):
+    assert run("tag ner --encoding latin-1", b"Jos\xe9 N\n")[1] == "Jos\\xe9 N B-PER\n"
+    (tmp_path / "a.conllu.gz").write_bytes(gzip.compress(CONLLU.encode()))
+    run("train a.conllu.gz -o model.gz")
+    assert run("tag model.gz a.conllu.gz")[1] == CONLLU
+
+
+def test_evaluate_scores_entities_or_tokens(run):
+    output = run("evaluate ner -", CONLL.replace("I-LOC", "O"))[1]
+    assert re.search(r"micro avg +0.6667 +0.6667 +0.6667 +3\n", output)
+    assert "Token accuracy: 0.8333\nSentences without a mistake: 0.5000" in output
+    output = run("evaluate pos -", CONLLU.replace("PART", "AUX"))[1]
+    assert re.search(r"AUX +1.0000 +0.5000 +0.6667 +2\n", output)
+    run("train - -o sizes", "ant S\nwhale L\n")
+    assert run("evaluate sizes -", "ant S\nwhale L\n")[1].startswith("Tokens")
+
+
+def test_a_pipeline_saved_from_python(run):
+    tagger = make_pipeline(TokenFeaturizer(window=0), skcrf.CRFClassifier())
+    joblib.dump(tagger, "unfitted")
+    assert "not a fitted Pipeline" in run("tag unfitted")[2]
+    joblib.dump(tagger.fit([["a", "b"]], [[1, 2]]), "own")
+    assert run("tag own", "a\nb\n")[1] == "a\t1\nb\t2\n"
+    joblib.dump(tagger.fit([["a"]], [["two words"]]), "own")
+    assert "would become two columns" in run("tag own", "a x\n")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "message"),
+    [
+        ("train missing -o ner", "", "missing: No such file"),
+        ("train - -o ner", "", "has no tokens"),
+        ("train - -o ner", "a\nb\n", "no labels"),
+        ("train - -o ner", "a X\nb X\nc\n", "line 3"),
+        ("train - -o ner", b"\xe9 X\n", "--encoding latin-1"),
+        ("train - -o ner --label 2", "a X\n", "2 columns"),
+        ("train train.conllu -o ner --label feats", "", "only _"),
+        ("train train.conllu -o ner --label 3", "", "upos"),
+        ("train train.txt -o ner -q --c2 -1", "", "c2"),
+        ("train train.txt -o ./train.txt", "", "is the training file"),
+        ("train - -o input", CONLL, "is the training file"),
+        ("train train.txt -o missing/model", "", "Cannot write"),
+        ("train train.txt -o train.conllu/model", "", "Cannot write"),
+        ("train train.txt -o .", "", "Cannot write"),
+        ("tag missing", "", "missing: No such file"),
+        ("tag train.txt ner", "", "cannot be loaded"),
+        ("tag input", "", "cannot be loaded"),
+        ("tag ner", "Ann\n", "the model reads 2, or 3"),
+        ("tag ner train.conllu", "", "--label"),
+        ("tag ner train.conllu --label upos", "", "the word alone"),
+        ("evaluate ner -", "Ann N\n", "no labels"),
+        ("evaluate ner -", "", "no tokens"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_no_file(run, trained, tmp_path, command, text, message):
+    status, output, errors = run(command, text)
+    assert (status, output) == (1, "")
+    assert re.fullmatch(f"skcrf: error: .*{re.escape(message)}.*\n", errors)
+    assert contents(tmp_path) == contents(trained)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != "input"}
+
+
+@pytest.mark.parametrize(("error", "status"), [(OSError("full"), 1), (KeyboardInterrupt, 130)])
+def test_a_failure_while_saving_leaves_the_old_model(
+    run, trained, tmp_path, monkeypatch, error, status
+):
+    def dump(tagger, path):
+        path.write_bytes(b"half a model")
+        raise error
+
+    monkeypatch.setattr(joblib, "dump", dump)
+    assert run("train train.txt -o pos")[0] == status
+    assert contents(tmp_path) == contents(trained)
+
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
+
+
+@posix
+def test_saving_keeps_links_and_permissions(run):
+    os.chmod("pos", 0o640)
+    os.symlink("pos", "link")
+    run("train train.txt -o link")
+    assert os.path.islink("link")
+    assert os.stat("pos").st_mode & 0o777 == 0o640
+    assert "B-PER" in joblib.load("pos").classes_
+
+
+@posix
+@pytest.mark.parametrize("command", ["tag", "evaluate"])
+def test_a_closed_pipe_is_quiet(trained, command):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, command, trained / "ner", "-"], **pipes) as process:
+        process.stdout.close()
+        _, errors = process.communicate(CONLL.encode())
+    assert (process.returncode, errors) == (141, b"")
+
+
+@posix
+def test_ctrl_c_during_training(tmp_path):
+    (tmp_path / "big").write_text("".join(f"w{i % 999} L{i % 97}\n" for i in range(100_000)))
+    with subprocess.Popen(
+        [*COMMAND, "train", tmp_path / "big", "-o", tmp_path / "model"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # background jobs ignore it
+    ) as process:
+        process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        errors = process.stderr.read()
+    assert (process.returncode, errors.splitlines()[-1]) == (130, b"skcrf: error: Interrupted.")
+    assert os.listdir(tmp_path) == ["big"]
+
+
+def test_a_trained_pipeline_round_trips_through_skops(trained):
+    io = pytest.importorskip("skops.io")
+    tagger, X = joblib.load(trained / "ner"), [[("Ann", "N"), ("saw", "V"), ("Rome", "N")]]
+    loaded = io.loads(
+        io.dumps(tagger), trusted=["skcrf.CRFClassifier", "skcrf.features.TokenFeaturizer"]
+    )
+    assert loaded.predict(X) == tagger.predict(X)
+    assert loaded.predict_proba(X)[0].tolist() == tagger.predict_proba(X)[0].tolist()
+
+
+@pytest.mark.parametrize("command", ["train", "tag", "evaluate"])
+def test_help_warns_of_pickles(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert "loading one runs code" in " ".join(capsys.readouterr().out.split())
 
 
 def test_demo_trains_evaluates_and_tags(capsys, tmp_path, monkeypatch):

@@ -8,16 +8,37 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from numbers import Integral
-from typing import IO, Any, overload
+from operator import itemgetter
+from typing import IO, Any, NamedTuple, overload
 
 Source = str | os.PathLike[str] | IO[bytes]
 Labels = list[list[str]]
 Row = tuple[int, list[str]]  # the line number, and the columns
 
-_BLANKS = " \t\n\v\f"  # not str.strip's default, which takes no-break spaces too
-_CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+BLANKS = " \t\r\n\v\f"  # not str.strip's default, which takes no-break spaces too
+CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _DOCUMENT_START = re.compile(r"-DOCSTART-(?:[ \t]|$)")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
+
+
+class Corpus(NamedTuple):
+    """A file's tokens as rows of equal width, with all that is needed to write the file again."""
+
+    name: str  # what errors call the file
+    lines: list[str]  # exactly as they were read, with their line ends
+    sentences: list[list[Row]]
+    width: int  # 0 if there are no rows
+
+    def column(self, index: int) -> Labels:
+        return [[columns[index] for _, columns in rows] for rows in self.sentences]
+
+    def tokens(self, *, without: int | None) -> list[list[Any]]:
+        """Return all columns but one: as tuples, or as strings if one is left."""
+        kept = list(range(self.width))
+        if without is not None:
+            del kept[without]
+        take = itemgetter(*kept or [0])
+        return [[take(columns) for _, columns in rows] for rows in self.sentences]
 
 
 @overload
@@ -54,28 +75,21 @@ def read_conll(
     """
     if label is not None and (isinstance(label, bool) or not isinstance(label, Integral)):
         raise TypeError(f"label must be the number of a column or None, found {label!r}.")
-    name, lines = _read_lines(path, encoding)
-    sentences = _split_sentences(lines, is_comment=lambda line: False)
-    widths = Counter(len(columns) for rows in sentences for _, columns in rows)
-    if not widths:
+    corpus = parse_conll(path, encoding)
+    if not corpus.width:
         return [], None if label is None else []
-    [(width, _)] = widths.most_common(1)
-    _check_width(sentences, width, name, f"other rows have {width}")
-
-    y = None
-    if label is not None:
-        if width == 1:
-            raise ValueError(
-                f"{name} has one column, so it has no labels. Separate the columns with tabs or "
-                "spaces, or pass label=None."
-            )
-        if not -width <= label < width:
-            raise ValueError(
-                f"label={label}, but {name} has {width} columns. They are counted from 0."
-            )
-        y = [[columns.pop(label) for _, columns in rows] for rows in sentences]
-    X = [[tuple(rest) if len(rest) > 1 else rest[0] for _, rest in rows] for rows in sentences]
-    return X, y
+    if label is None:
+        return corpus.tokens(without=None), None
+    if corpus.width == 1:
+        raise ValueError(
+            f"{corpus.name} has one column, so it has no labels. Separate the columns with tabs "
+            "or spaces, or pass label=None."
+        )
+    if not -corpus.width <= label < corpus.width:
+        raise ValueError(
+            f"label={label}, but {corpus.name} has {corpus.width} columns. They are counted from 0."
+        )
+    return corpus.tokens(without=label), corpus.column(label)
 
 
 @overload
@@ -109,22 +123,34 @@ def read_conllu(
         The word forms.
     y : list of n_sequences lists of str, or None if `label` is None
     """
-    if label is not None and label not in _CONLLU_COLUMNS[2:]:
-        raise ValueError(f"label must be None or one of {_CONLLU_COLUMNS[2:]}, found {label!r}.")
-    name, lines = _read_lines(path, encoding)
+    if label is not None and label not in CONLLU_COLUMNS[2:]:
+        raise ValueError(f"label must be None or one of {CONLLU_COLUMNS[2:]}, found {label!r}.")
+    corpus = parse_conllu(path, encoding)
+    words = corpus.column(CONLLU_COLUMNS.index("form"))
+    return words, None if label is None else corpus.column(CONLLU_COLUMNS.index(label))
+
+
+def parse_conll(source: Source, encoding: str) -> Corpus:
+    """Read the rows of a CoNLL file."""
+    name, lines = _read_lines(source, encoding)
+    sentences = _split_sentences(lines, is_comment=lambda line: False)
+    widths = Counter(len(columns) for rows in sentences for _, columns in rows)
+    [(width, _)] = widths.most_common(1) or [(0, 0)]
+    _check_width(sentences, width, name, f"other rows have {width}")
+    return Corpus(name, lines, sentences, width)
+
+
+def parse_conllu(source: Source, encoding: str) -> Corpus:
+    """Read the rows of a CoNLL-U file that are words."""
+    name, lines = _read_lines(source, encoding)
     sentences = _split_sentences(lines, is_comment=lambda line: line.startswith("#"))
-    _check_width(sentences, len(_CONLLU_COLUMNS), name, "CoNLL-U has 10")
+    _check_width(sentences, len(CONLLU_COLUMNS), name, "CoNLL-U has 10")
     words = [list(_words(rows, name)) for rows in sentences]
-
-    def column(title: str) -> list[list[str]]:
-        index = _CONLLU_COLUMNS.index(title)
-        return [[word[index] for word in sentence] for sentence in words]
-
-    return column("form"), None if label is None else column(label)
+    return Corpus(name, lines, words, len(CONLLU_COLUMNS) if any(words) else 0)
 
 
-def _words(rows: list[Row], name: str) -> Iterator[list[str]]:
-    """Yield the columns of each word of a CoNLL-U sentence."""
+def _words(rows: list[Row], name: str) -> Iterator[Row]:
+    """Yield the row of each word of a CoNLL-U sentence."""
     words = (row for row in rows if not _RANGE_OR_EMPTY_NODE.fullmatch(row[1][0]))
     for expected, (number, columns) in enumerate(words, start=1):
         if columns[0] != str(expected):
@@ -132,11 +158,11 @@ def _words(rows: list[Row], name: str) -> Iterator[list[str]]:
                 f"{name}, line {number}: found the ID {columns[0]!r} where {expected} belongs. "
                 "Number each sentence's words from 1, and put a blank line between sentences."
             )
-        yield columns
+        yield number, columns
 
 
 def _read_lines(source: Source, encoding: str) -> tuple[str, list[str]]:
-    """Return what errors call the file, and its lines without the blanks around them."""
+    """Return what errors call the file, and its lines."""
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         try:
@@ -162,13 +188,14 @@ def _read_lines(source: Source, encoding: str) -> tuple[str, list[str]]:
             f"{error.encoding}. Name the file's encoding, as in encoding='latin-1'."
         ) from None
     # str.splitlines would also break at characters such as U+0085 and U+2028 inside a token.
-    return name, [line.strip(_BLANKS) for line in io.StringIO(text, newline=None)]
+    return name, list(io.StringIO(text, newline=""))
 
 
 def _split_sentences(lines: list[str], is_comment: Callable[[str], bool]) -> list[list[Row]]:
     """Group the rows into sentences, and cut them into columns."""
     sentences: list[list[tuple[int, str]]] = [[]]
     for number, line in enumerate(lines, start=1):
+        line = (line.removeprefix("\ufeff") if number == 1 else line).strip(BLANKS)
         if not line or _DOCUMENT_START.match(line):
             sentences.append([])
         elif not is_comment(line):
