@@ -1,0 +1,132 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+
+from skcrf import CRFClassifier
+from skcrf.features import PerToken, SequenceVectorizer
+
+
+def make_data(lengths):
+    """Column 2 alone tells the label."""
+    rng = np.random.default_rng(0)
+    X = [rng.normal(size=(length, 4)) for length in lengths]
+    return X, [["up" if row[2] > 0 else "down" for row in x] for x in X]
+
+
+@pytest.mark.parametrize("lengths", [(3, 3, 3), (0, 4, 1, 0, 2), (5,)])
+@pytest.mark.parametrize("form", [list, iter, lambda X: [x.tolist() for x in X]])
+def test_statistics_come_from_all_tokens(lengths, form):
+    X, _ = make_data(lengths)
+    flat, step = np.concatenate(X), PerToken(StandardScaler(copy=False))
+    for result in step.fit_transform(form(X)), pickle.loads(pickle.dumps(step)).transform(form(X)):
+        assert [x.shape for x in result] == [(n, 4) for n in lengths]
+        assert_allclose(np.concatenate(result), (flat - flat.mean(0)) / flat.std(0), atol=1e-12)
+    assert_array_equal(np.concatenate(X), flat)
+    assert not hasattr(step.transformer, "mean_")
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.coo_matrix, sparse.csc_array])
+@pytest.mark.parametrize("lengths", [(2, 0, 3), (4,)])
+def test_sparse_stays_sparse(form, lengths):
+    dense, _ = make_data(lengths)
+    X, flat = [form(x) for x in dense], np.concatenate(dense)
+    result = PerToken(MaxAbsScaler(copy=False)).fit_transform(X)
+    assert_allclose(sparse.vstack(result).toarray(), flat / abs(flat).max(0), atol=1e-12)
+    assert_array_equal(sparse.vstack(X).toarray(), flat)
+
+
+def test_frames_reach_a_column_transformer_by_name():
+    pd = pytest.importorskip("pandas")
+    first = pd.DataFrame({"n": [1.0, 2.0], "kind": ["a", "b"]}, index=[7, 3])
+    X = [first, [], pd.DataFrame({"kind": ["a"], "n": [4.0]})]
+    columns = make_column_transformer(
+        (MaxAbsScaler(), ["n"]),
+        (OneHotEncoder(sparse_output=False), ["kind"]),
+        verbose_feature_names_out=False,
+    )
+    step = PerToken(columns.set_output(transform="pandas"))
+    result = step.fit_transform(X)
+    assert [x.to_numpy().tolist() for x in result] == [[[0.25, 1, 0], [0.5, 0, 1]], [], [[1, 1, 0]]]
+    assert (
+        list(step.get_feature_names_out()) == list(result[2].columns) == ["n", "kind_a", "kind_b"]
+    )
+    with pytest.raises(ValueError, match=r"X\[1\] is a DataFrame with the columns \['n'\]"):
+        step.transform([first, first[["n"]]])
+
+
+def test_dicts_words_and_batches():
+    X = [[{"w": "a"}, {"w": "b"}], [], [{"w": "a"}]]
+    expected = [[[1, 0], [0, 1]], [], [[1, 0]]]
+    for transformer, tokens in [
+        (DictVectorizer(), X),
+        (CountVectorizer(analyzer="char"), [["a", "b"], [], ["a"]]),
+        (MaxAbsScaler(), SequenceVectorizer().fit_transform(X)),
+    ]:
+        result = PerToken(transformer).fit_transform(tokens)
+        assert [x.toarray().tolist() for x in result] == expected
+
+
+def test_labels_are_flattened():
+    step = PerToken(SelectKBest(k=1)).fit(*make_data([9, 0, 20, 7]))
+    assert step.get_feature_names_out(list("abcd")).tolist() == ["c"]
+
+
+def test_fit_transform_is_the_transformers_own():
+    class Marked(FunctionTransformer):
+        def fit_transform(self, X, y=None):
+            return self.fit(X).transform(X) + 1
+
+    step, X = PerToken(Marked()), [np.zeros((1, 1))]
+    assert (step.fit_transform(X)[0].item(), step.transform(X)[0].item()) == (1, 0)
+
+
+def test_nested_parameters_can_be_searched():
+    pipeline = make_pipeline(PerToken(PCA()), CRFClassifier())
+    search = GridSearchCV(pipeline, {"pertoken__transformer__n_components": [1, 4]}, cv=2)
+    search.fit(*make_data([6, 9, 0, 12] * 4))
+    assert search.best_index_ == 1
+    assert search.best_score_ > 0.9
+    assert search.predict([[], []]) == [[], []]
+    assert search.predict([]) == []
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        (np.ones((3, 2)), None, "wrap it in a list"),
+        ([{"a": 1}], None, "wrap it in a list"),
+        ([[], []], None, "nothing to learn"),
+        ([np.ones((1, 2)), np.ones((1, 3))], None, r"X\[1\] is an array of width 3.*width 2"),
+        ([np.ones((1, 2)), [{"a": 1}]], None, r"X\[1\] is a list of tokens"),
+        (
+            [np.ones((1, 2)), np.ones((2, 2))],
+            [[0, 1], [0]],
+            r"X\[0\] has 1 tokens but y\[0\] has 2",
+        ),
+    ],
+)
+def test_bad_input(X, y, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        PerToken(StandardScaler()).fit(X, y)
+
+
+def test_bad_transformers():
+    X = [np.ones((3, 2))]
+    with pytest.raises(NotFittedError):
+        PerToken(StandardScaler()).transform(X)
+    with pytest.raises(TypeError, match="FunctionTransformer"):
+        PerToken(np.log).fit(X)
+    with pytest.raises(ValueError, match="3 tokens into 2 rows"):
+        PerToken(FunctionTransformer(lambda rows: rows[1:])).fit_transform(X)
