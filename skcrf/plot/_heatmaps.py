@@ -1,0 +1,233 @@
+"""Matrices as coloured cells: the transition weights, and the marginals of a sequence."""
+
+from collections.abc import Iterable, Sequence
+from math import ceil
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._ragged import Floats
+from ..estimators._explanation_views import printable
+from ._common import LITERAL, label_indices, model_with, new_figure
+
+_NAME_WIDTH = 24
+_MOST_INCHES = 16
+_SMALLEST_FONT = 6  # points
+_NUMBER_CELL = 24  # the width, in points, of a cell that has room for its number
+
+
+class TransitionMatrixDisplay:
+    """The weight of each step from a label (row) to the next (column).
+
+    Parameters
+    ----------
+    transitions : array-like of shape (n_labels, n_labels)
+    labels : list of n_labels labels
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    im_ : matplotlib AxesImage
+    """
+
+    def __init__(self, transitions: ArrayLike, *, labels: Iterable[Any]) -> None:
+        self.labels = list(labels)
+        self.transitions = _matrix(transitions, "transitions", self.labels, self.labels)
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, labels: Iterable[Any] | None = None, ax: Any = None
+    ) -> Self:
+        """Draw the ``transitions_`` of a model.
+
+        Parameters
+        ----------
+        estimator : fitted estimator, Pipeline or search
+        labels : list of labels, optional
+            Those to show, in order. By default, all.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        TransitionMatrixDisplay
+        """
+        model = model_with("transitions_", estimator)
+        classes = model.classes_.tolist()
+        shown = label_indices(classes, labels)
+        transitions = model.transitions_[np.ix_(shown, shown)]
+        return cls(transitions, labels=[classes[i] for i in shown]).plot(ax=ax)
+
+    def plot(self, ax: Any = None, *, cmap: Any = "RdBu") -> Self:
+        """Draw on `ax`, or on a new figure, with the middle of `cmap` at zero."""
+        weights = self.transitions
+        limit = np.abs(weights[np.isfinite(weights)]).max(initial=0) or 1
+        self.im_ = _heatmap(
+            ax, weights, self.labels, self.labels, "weight", cmap=cmap, vmin=-limit, vmax=limit
+        )
+        self.ax_, self.figure_ = self.im_.axes, self.im_.figure
+        self.ax_.set(xlabel="next label", ylabel="previous label")
+        _write_numbers(self.im_, weights, np.isfinite(weights), "z.1f" if limit > 1 else "z.2f")
+        return self
+
+
+class MarginalsDisplay:
+    """The probability of each label (row) at each token (column), with the best path outlined.
+
+    Parameters
+    ----------
+    marginals : array-like of shape (length, n_labels)
+    labels : list of n_labels labels
+    tokens : list of length texts, optional
+        By default, the positions.
+    path : list of length labels, optional
+        The cells to outline.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    im_ : matplotlib AxesImage
+    """
+
+    def __init__(
+        self,
+        marginals: ArrayLike,
+        *,
+        labels: Iterable[Any],
+        tokens: Iterable[Any] | None = None,
+        path: Iterable[Any] | None = None,
+    ) -> None:
+        if not (length := len(np.atleast_1d(marginals))):
+            raise ValueError("The sequence has no tokens, so there is nothing to draw.")
+        self.labels = list(labels)
+        self.tokens = _per_token(range(length) if tokens is None else tokens, "tokens", length)
+        self.path = None if path is None else _per_token(path, "path", length)
+        self.marginals = _matrix(marginals, "marginals", self.tokens, self.labels)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        x: Any,
+        *,
+        tokens: Iterable[Any] | None = None,
+        labels: Iterable[Any] | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Draw ``predict_proba`` and ``predict`` for one sequence.
+
+        Parameters
+        ----------
+        estimator : fitted estimator, Pipeline or search
+        x : sequence
+            One item of the ``X`` that `estimator` takes.
+        tokens : list of length texts, optional
+            By default, the tokens of `x` if they are strings, their first column if they are
+            tuples of strings, or else their positions.
+        labels : list of labels, optional
+            Those to show, in order. By default, all.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        MarginalsDisplay
+        """
+        classes = model_with("classes_", estimator).classes_.tolist()
+        shown = label_indices(classes, labels)
+        return cls(
+            estimator.predict_proba([x])[0][:, shown],
+            labels=[classes[i] for i in shown],
+            tokens=_texts(x) if tokens is None else tokens,
+            path=estimator.predict([x])[0],
+        ).plot(ax=ax)
+
+    def plot(self, ax: Any = None, *, cmap: Any = "Blues") -> Self:
+        """Draw on `ax`, or on a new figure."""
+        cells = self.marginals.T
+        self.im_ = _heatmap(
+            ax, cells, self.labels, self.tokens, "probability", cmap=cmap, vmin=0, vmax=1
+        )
+        self.ax_, self.figure_ = self.im_.axes, self.im_.figure
+        self.ax_.set(xlabel="token", ylabel="label")
+        _write_numbers(self.im_, cells, cells >= 0.005, ".2f")
+        if self.path is not None:
+            self._outline(self.path)
+        return self
+
+    def _outline(self, path: list[Any]) -> None:
+        from matplotlib.collections import PolyCollection
+
+        square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+        rows = {label: row for row, label in enumerate(self.labels)}
+        boxes = [np.add(square, (t, rows[label])) for t, label in enumerate(path) if label in rows]
+        # A thick line would hide a narrow cell.
+        width = min(1.5, min(_cell_size(self.im_)) / 10)
+        style = {"facecolors": "none", "edgecolors": "darkorange", "linewidths": width}
+        self.ax_.add_collection(PolyCollection(boxes, **style), autolim=False)
+
+
+def _texts(x: Any) -> list[str] | None:
+    if getattr(x, "ndim", 1) != 1:
+        return None
+    texts = [token[0] if isinstance(token, tuple) and token else token for token in x]
+    return texts if all(isinstance(text, str) for text in texts) else None
+
+
+def _per_token(items: Iterable[Any], name: str, length: int) -> list[Any]:
+    if isinstance(items, str):
+        raise TypeError(f"{name} must be a list with an item per token, found one string.")
+    if len(items := list(items)) != length:
+        raise ValueError(f"{name} has {len(items)} items, but the sequence has {length} tokens.")
+    return items
+
+
+def _matrix(values: ArrayLike, name: str, rows: Sequence[Any], columns: Sequence[Any]) -> Floats:
+    matrix, shape = np.array(values, dtype=np.float64), (len(rows), len(columns))
+    if matrix.shape != shape:
+        raise ValueError(f"{name} has shape {matrix.shape}, but the labels call for {shape}.")
+    return matrix
+
+
+def _heatmap(
+    ax: Any, cells: Floats, rows: list[Any], columns: list[Any], meaning: str, **colours: Any
+) -> Any:
+    """Draw a matrix with named rows and columns and a colour bar, and return the image."""
+    rows, columns = ([printable(name, _NAME_WIDTH) for name in names] for names in (rows, columns))
+    if ax is None:
+        width = np.clip(len(columns) * (0.45 if len(columns) <= 24 else 0.2), 2, _MOST_INCHES)
+        height = np.clip(len(rows) * (0.3 if len(rows) <= 24 else 0.18), 1.5, _MOST_INCHES)
+        left, below = (0.08 * max(map(len, names)) for names in (rows, columns))
+        ax = new_figure(width + left + 1.5, height + below + 0.6).subplots()
+    image = ax.imshow(cells, aspect="auto", interpolation="nearest", **colours)
+    ax.figure.colorbar(image, ax=ax, label=meaning, aspect=30, pad=0.02)
+    ax.grid(visible=False)
+    cell_width, cell_height = _cell_size(image)
+    upright = 6.5 * max(map(len, columns)) < cell_width
+    _name_ticks(ax.xaxis, columns, cell_width, rotation=0 if upright else 90)
+    _name_ticks(ax.yaxis, rows, cell_height)
+    return image
+
+
+def _cell_size(image: Any) -> Floats:
+    """Return the width and the height of a cell, in points."""
+    return image.axes.bbox.size * 72 / image.figure.dpi / image.get_array().shape[::-1]
+
+
+def _name_ticks(axis: Any, names: list[str], spacing: float, **style: Any) -> None:
+    """Name every cell, or every few if even the smallest font would overlap."""
+    step = ceil(_SMALLEST_FONT / spacing)
+    size = np.clip(0.75 * step * spacing, _SMALLEST_FONT, 10)
+    axis.set_ticks(range(0, len(names), step), names[::step], fontsize=size, **style, **LITERAL)
+
+
+def _write_numbers(image: Any, cells: Floats, wanted: Any, spec: str) -> None:
+    width, height = _cell_size(image)
+    if width < _NUMBER_CELL or height < 9:
+        return
+    for row, column in np.argwhere(wanted):
+        is_dark = np.dot(image.to_rgba(cells[row, column])[:3], [0.3, 0.59, 0.11]) < 0.5
+        style = {"color": "white" if is_dark else "black", "ha": "center", "va": "center"}
+        text = format(cells[row, column], spec)
+        image.axes.text(column, row, text, fontsize=8, in_layout=False, **style)
