@@ -151,6 +151,10 @@ class MarginalsDisplay:
         )
         self.ax_, self.figure_ = self.im_.axes, self.im_.figure
         self.ax_.set(xlabel="token", ylabel="label")
+        # Most cells are blank, so faint rules lead the eye from a cell to its label.
+        self.ax_.set_yticks(np.arange(1, len(cells)) - 0.5, minor=True)
+        self.ax_.tick_params(which="minor", length=0)
+        self.ax_.grid(which="minor", axis="y", color="grey", alpha=0.25, linewidth=0.5)
         _write_numbers(self.im_, cells, cells >= 0.005, ".2f")
         if self.path is not None:
             self._outline(self.path)
@@ -164,8 +168,8 @@ class MarginalsDisplay:
         boxes = [np.add(square, (t, rows[label])) for t, label in enumerate(path) if label in rows]
         # A thick line would hide a narrow cell.
         width = min(1.5, min(_cell_size(self.im_)) / 10)
-        style = {"facecolors": "none", "edgecolors": "darkorange", "linewidths": width}
-        self.ax_.add_collection(PolyCollection(boxes, **style), autolim=False)
+        outline = PolyCollection(boxes, facecolors="none", edgecolors="darkorange", lw=width)
+        self.ax_.add_collection(outline, autolim=False)
 
 
 def _texts(x: Any) -> list[str] | None:

@@ -84,19 +84,20 @@ class RegularizationPathDisplay:
 
         ax = new_figure(6.4, 3.8).subplots() if ax is None else ax
         self.ax_, self.figure_, self.lines_ = ax, ax.figure, []
-        self.weights_ax_: Any = None if weights is None else ax.twinx()
+        twin: Any = None if weights is None else ax.twinx()
+        self.weights_ax_ = twin
         for at in curves.values():
             (line,) = ax.plot(x[at], mean[at], marker="o", markersize=4)
             colour, band = line.get_color(), (mean[at] - std[at], mean[at] + std[at])
             ax.fill_between(x[at], *band, color=colour, alpha=0.15, linewidth=0)
             if weights is not None:
-                self.weights_ax_.plot(x[at], np.take(weights, at), ".--", color=colour, lw=1)
+                twin.plot(x[at], np.take(weights, at), ".--", color=colour, lw=1)
             self.lines_.append(line)
         entries = {name: line for name, line in zip(curves, self.lines_, strict=True) if name}
         if (best := self.best_index) is not None:
             (entries["best"],) = ax.plot(x[best], mean[best], "k*", markersize=12)
         if weights is not None:
-            self.weights_ax_.set(ylabel="non-zero weights (dashed)", ylim=(0, None))
+            twin.set(ylabel="non-zero weights (dashed)", ylim=(0, None))
         _log_axis(ax, x)
         ax.set_xlabel(printable(self.param), **LITERAL)
         ax.set_ylabel("cross-validated score")

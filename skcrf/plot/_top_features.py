@@ -9,7 +9,7 @@ import numpy as np
 from ..estimators._explanation_views import printable
 from ._common import LITERAL, label_indices, model_with, new_figure
 
-_NAME_WIDTH = 30
+_NAME_WIDTH = 28
 
 
 class TopFeaturesDisplay:
@@ -64,7 +64,7 @@ class TopFeaturesDisplay:
         self.figure_ = self.ax_[0].figure
         for panel, (label, top) in zip(self.ax_, self.top_features.items(), strict=True):
             _draw_bars(panel, top)
-            panel.set_title(printable(label, _NAME_WIDTH - 6), fontsize=10, loc="left", **LITERAL)
+            panel.set_title(printable(label, _NAME_WIDTH - 2), fontsize=10, loc="left", **LITERAL)
             panel.set(xlim=limits if any(limits) else (0, 1), ylim=(n_bars - 0.4, -0.6))
         return self
 
@@ -73,7 +73,7 @@ def _panels(ax: Any, n_panels: int, n_bars: int) -> Any:
     n_columns = min(n_panels, max(3, ceil(sqrt(n_panels))))
     n_rows = ceil(n_panels / n_columns)
     if ax is None:
-        ax = new_figure(2.5 * n_columns, n_rows * (0.75 + 0.17 * n_bars)).subplots()
+        ax = new_figure(2.8 * n_columns, n_rows * (0.75 + 0.17 * n_bars)).subplots()
     if (given := np.ravel(ax)).size == n_panels:
         return given
     if given.size != 1 or given[0].get_subplotspec() is None:
