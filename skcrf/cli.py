@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, BinaryIO
 
 import joblib
 
@@ -146,7 +146,13 @@ def _read(options: argparse.Namespace, trained: Label | None = None) -> tuple[Co
             f"The input is read as {wanted if is_conllu else 'CoNLL, so --label is a number'}."
         )
     parse = parse_conllu if is_conllu else parse_conll
-    return parse(sys.stdin.buffer if is_piped else options.file, options.encoding), label
+    return parse(_stdin() if is_piped else options.file, options.encoding), label
+
+
+def _stdin() -> BinaryIO:
+    if sys.stdin is None:
+        raise ValueError("Standard input is closed. Name a file.")
+    return sys.stdin.buffer
 
 
 def _new_tagger(**parameters: Any) -> Any:
@@ -157,7 +163,7 @@ def _new_tagger(**parameters: Any) -> Any:
 
 def _train(options: argparse.Namespace) -> None:
     check_replaceable(options.output)
-    source = os.fstat(sys.stdin.fileno()) if options.file == "-" else os.stat(options.file)
+    source = os.fstat(_stdin().fileno()) if options.file == "-" else os.stat(options.file)
     if os.path.exists(options.output) and os.path.samestat(source, os.stat(options.output)):
         raise ValueError(f"{options.output} is the training file. Give the model another name.")
     corpus, label = _read(options)

@@ -166,6 +166,12 @@ def test_an_error_is_one_line_and_changes_no_file(run, trained, tmp_path, comman
     assert contents(tmp_path) == contents(trained)
 
 
+def test_closed_standard_input(trained, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert main(["tag", str(trained / "ner")]) == 1
+    assert "input is closed" in capsys.readouterr().err
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != "input"}
 

@@ -191,7 +191,8 @@ def _token_folds(cv: Any, offsets: Ints, groups: Any) -> list[tuple[Ints, Ints]]
         raise ValueError(f"cv={cv!r:.80} would ignore groups. Use a splitter such as GroupKFold.")
     if isinstance(cv, Integral) and int(cv) >= 2:
         # Shuffled, because in a sorted corpus a whole label may lie in one stretch.
-        tests = np.array_split(np.random.RandomState(0).permutation(filled), min(cv, len(filled)))
+        shuffled = np.random.RandomState(0).permutation(filled)
+        tests = np.array_split(shuffled, min(int(cv), len(filled)))
         splits = [(np.setdiff1d(filled, test), test) for test in tests]
     elif hasattr(cv, "split") and not isinstance(cv, str):
         splits = list(cv.split(lengths[:, None], None, groups))
@@ -202,7 +203,7 @@ def _token_folds(cv: Any, offsets: Ints, groups: Any) -> list[tuple[Ints, Ints]]
             "cv must be an integer of at least 2, a splitter or a list of (train, test) indices, "
             f"found {cv!r:.80}."
         )
-    folds = [
+    folds: list[tuple[Ints, Ints]] = [
         (ranges(offsets[:-1][a], lengths[a]), ranges(offsets[:-1][b], lengths[b]))
         for a, b in splits
     ]

@@ -39,7 +39,9 @@ class TokenTable(NamedTuple):
         parts = [_plain(tokens_of(sample), index) for index, sample in enumerate(samples)]
         offsets = offsets_of([_length(part) for part in parts])
         return cls(
-            samples, _stack({i: parts[i] for i in np.flatnonzero(np.diff(offsets))}), offsets
+            samples,
+            _stack({i: parts[i] for i in np.flatnonzero(np.diff(offsets)).tolist()}),
+            offsets,
         )
 
     @classmethod
