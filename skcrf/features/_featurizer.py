@@ -18,7 +18,14 @@ Dicts = list[dict[str, Any]]
 Function = Callable[[list[Any], int], Mapping[str, Any]]
 
 _LARGEST_SIZE = 32  # far beyond any use, and the number of keys grows with its square
-_SMALLEST_SIZE = {"window": 0, "prefixes": 0, "suffixes": 0, "word_ngrams": 1, "column_ngrams": 0}
+_SMALLEST_SIZE = {
+    "window": 0,
+    "bag": 0,
+    "prefixes": 0,
+    "suffixes": 0,
+    "word_ngrams": 1,
+    "column_ngrams": 0,
+}
 
 
 # Lists of dicts are no table, so set_output has nothing to wrap.
@@ -31,15 +38,18 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
     Parameters
     ----------
     window : int, default=2
-        How many tokens on each side a token sees. No built-in feature reaches further.
-    prefixes : int, default=4
+        How many tokens on each side a token sees by position.
+    bag : int, default=4
+        How many words on each side a token sees regardless of their order.
+    prefixes : int, default=6
         Use the prefixes of up to this many characters.
-    suffixes : int, default=4
+    suffixes : int, default=6
         Use the suffixes of up to this many characters.
     shapes : bool, default=True
         Use the classes of the characters, such as ``Xx-0`` for ``Covid-19``.
     word_ngrams : int, default=2
-        Use the runs of up to this many words that hold the token.
+        Use the runs of up to this many words that hold the token. From 2 up, also pair words
+        with the suffixes, shapes and columns next to them.
     column_ngrams : int, default=3
         Use the runs of up to this many values of each extra column. 0 leaves the columns out.
     gazetteers : dict of {str: list or set of entries}, default=None
@@ -74,8 +84,9 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
         self,
         *,
         window: int = 2,
-        prefixes: int = 4,
-        suffixes: int = 4,
+        bag: int = 4,
+        prefixes: int = 6,
+        suffixes: int = 6,
         shapes: bool = True,
         word_ngrams: int = 2,
         column_ngrams: int = 3,
@@ -84,6 +95,7 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
         extra_features: Function | None = None,
     ) -> None:
         self.window = window
+        self.bag = bag
         self.prefixes = prefixes
         self.suffixes = suffixes
         self.shapes = shapes
@@ -109,7 +121,7 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
         n_columns, sequences = count_columns(X)
         for index, tokens in enumerate(sequences):
             columns_of(tokens, index, n_columns)
-        vars(self).update(_fitted(settings, n_columns, self.extra_features))
+        self.__dict__.update(_fitted(settings, n_columns, self.extra_features))
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> list[Dicts] | Iterator[Dicts]:
@@ -129,7 +141,7 @@ class TokenFeaturizer(VersionedState, TransformerMixin, BaseEstimator, auto_wrap
         fitted = _fitted(settings, n_columns, self.extra_features)
         lazy = _featurize(sequences, fitted)
         result = lazy if isinstance(X, Iterator) else list(lazy)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return result
 
     def transform(self, X: Any) -> list[Dicts] | Iterator[Dicts]:

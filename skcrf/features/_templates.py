@@ -4,7 +4,7 @@ A word has *attributes*, such as its shape. A *template* is a tuple of (attribut
 and its value at a token is those attributes of the tokens around it, joined.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     """The featurizer's checked parameters, as plain data."""
 
     window: int
+    bag: int
     prefixes: int
     suffixes: int
     shapes: bool
@@ -47,6 +48,13 @@ def templates(settings: Settings, n_columns: int) -> list[Template]:
     for column in range(1, n_columns):
         for n in range(1, settings.column_ngrams + 1):
             result += _ngrams(f"column{column}", n, window)
+        if settings.column_ngrams and settings.word_ngrams > 1:
+            result.append((("lower", 0), (f"column{column}", 0)))
+            result += _pairs_with_words(f"column{column}", near)
+    if settings.suffixes and settings.word_ngrams > 1:
+        result += _pairs_with_words(f"suffix{min(settings.suffixes, 2)}", near)
+    if settings.shapes and settings.word_ngrams > 1:
+        result += _pairs_with_words("shape", near) + _ngrams("shape", 2, near)
     for name in settings.gazetteers:
         result += _ngrams(f"in({name})", 1, near)
     return list(dict.fromkeys(result))
@@ -57,6 +65,15 @@ def _ngrams(attribute: str, n: int, reach: int) -> list[Template]:
     return [
         tuple((attribute, offset) for offset in range(start, start + n))
         for start in range(-reach, reach - n + 2)
+    ]
+
+
+def _pairs_with_words(attribute: str, reach: int) -> list[Template]:
+    """List the adjacent pairs within `reach` that take one token's word and the other's value."""
+    return [
+        ((first, start), (second, start + 1))
+        for start in range(-reach, reach)
+        for first, second in (("lower", attribute), (attribute, "lower"))
     ]
 
 
@@ -82,6 +99,8 @@ class Extractor:
         self.gazetteers = gazetteers
         self.templates = templates(settings, n_columns)
         self.keys = tuple(map(key_of, self.templates))
+        if settings.bag:
+            self.keys += ("before", "after")
         self.word_attributes = [
             *("word", "lower", "shape", "pattern"),
             *(f"prefix{n}" for n in range(1, settings.prefixes + 1)),
@@ -97,12 +116,14 @@ class Extractor:
         margin, length = self.settings.window, len(columns[0])
         padding = (PADDING,) * margin
         padded = {name: (*padding, *row, *padding) for name, row in self._attributes(columns)}
-        values = []
+        values: list[Iterable[Any]] = []
         for template in self.templates:
             parts = [padded[name][margin + at : margin + at + length] for name, at in template]
             values.append(
                 parts[0] if len(parts) == 1 else map(SEPARATOR.join, zip(*parts, strict=True))
             )
+        if self.settings.bag:
+            values += _bags(padded["lower"][margin : margin + length], self.settings.bag)
         return [dict(zip(self.keys, row, strict=True)) for row in zip(*values, strict=True)]
 
     def _attributes(self, columns: Sequence[Sequence[str]]) -> list[tuple[str, Any]]:
@@ -115,6 +136,13 @@ class Extractor:
             words = list(map(composed if self.settings.match_case else folded, words))
             result += [(f"in({name})", each.tags(words)) for name, each in self.gazetteers.items()]
         return result
+
+
+def _bags(words: Sequence[str], size: int) -> list[list[tuple[str, ...]]]:
+    """Return the distinct words among the `size` before each word, and among those after it."""
+    stops = range(len(words) + size + 1)
+    bags = [tuple(dict.fromkeys(words[max(stop - size, 0) : stop])) for stop in stops]
+    return [bags[: len(words)], bags[size + 1 :]]
 
 
 def _describe(prefixes: int, suffixes: int, word: str) -> tuple[str, ...]:

@@ -45,10 +45,14 @@ def test_default_features_never_change():
         "prefix2": "zü",
         "prefix3": "zür",
         "prefix4": "züri",
+        "prefix5": "züric",
+        "prefix6": "zürich",
         "suffix1": "2",
         "suffix2": "-2",
         "suffix3": "h-2",
         "suffix4": "ch-2",
+        "suffix5": "ich-2",
+        "suffix6": "rich-2",
         "lower[-2]": "she",
         "lower[-1]": "left",
         "lower": "zürich-2",
@@ -77,9 +81,26 @@ def test_default_features_never_change():
         "column1[-2]|column1[-1]|column1": "PRP|VBD|NNP",
         "column1[-1]|column1|column1[+1]": "VBD|NNP|IN",
         "column1|column1[+1]|column1[+2]": "NNP|IN|CD",
+        "lower|column1": "zürich-2|NNP",
+        "lower[-1]|column1": "left|NNP",
+        "column1[-1]|lower": "VBD|zürich-2",
+        "lower|column1[+1]": "zürich-2|IN",
+        "column1|lower[+1]": "NNP|in",
+        "lower[-1]|suffix2": "left|-2",
+        "suffix2[-1]|lower": "ft|zürich-2",
+        "lower|suffix2[+1]": "zürich-2|in",
+        "suffix2|lower[+1]": "-2|in",
+        "lower[-1]|shape": "left|Xx-0",
+        "shape[-1]|lower": "x|zürich-2",
+        "lower|shape[+1]": "zürich-2|x",
+        "shape|lower[+1]": "Xx-0|in",
+        "shape[-1]|shape": "x|Xx-0",
+        "shape|shape[+1]": "Xx-0|x",
         "in(city)[-1]": "O",
         "in(city)": "U",
         "in(city)[+1]": "O",
+        "before": ("she", "left"),
+        "after": ("in", "1999"),
     }
 
 
@@ -141,15 +162,21 @@ def test_nothing_derived_from_a_word_is_the_padding():
 @pytest.mark.parametrize("window", range(4))
 def test_the_window_is_the_reach(window):
     tokens = [("same", "A")] * 11
-    parameters = {"window": window, "word_ngrams": 5, "column_ngrams": 5}
+    parameters = {"window": window, "bag": 0, "word_ngrams": 5, "column_ngrams": 5}
     before = features(tokens, **parameters)
     after = features([*tokens[:5], ("Other", "B"), *tokens[6:]], **parameters)
     assert [i - 5 for i in range(11) if before[i] != after[i]] == list(range(-window, window + 1))
 
 
+def test_bags_never_change():
+    dicts = features(list("aBbcdef"))
+    assert ["".join(t["before"]) for t in dicts] == ["", "a", "ab", "ab", "abc", "bcd", "bcde"]
+    assert ["".join(t["after"]) for t in dicts] == ["bcd", "bcde", "cdef", "def", "ef", "f", ""]
+
+
 def test_each_family_can_be_switched_off():
     off = {"prefixes": 0, "suffixes": 0, "shapes": False, "word_ngrams": 1, "column_ngrams": 0}
-    token = features(TAGGED[0], window=1, **off)[0]
+    token = features(TAGGED[0], window=1, bag=0, **off)[0]
     assert token == {"word": "She", "lower[-1]": "<pad>", "lower": "she", "lower[+1]": "left"}
 
 
@@ -320,7 +347,7 @@ def test_a_grid_search_finds_that_context_helps():
     X = [rng.choices(["to", "a", "b"], k=8) for _ in range(40)]
     y = [["B-LOC" if word == "to" else "O" for word in ["", "", *words[:-2]]] for words in X]
     grid = {"tokenfeaturizer__window": np.arange(3), "tokenfeaturizer__gazetteers": [{"a": {"b"}}]}
-    pipeline = make_pipeline(TokenFeaturizer(), CRFClassifier(c2=0.1))
+    pipeline = make_pipeline(TokenFeaturizer(bag=0), CRFClassifier(c2=0.1))
     search = GridSearchCV(pipeline, grid, cv=2, scoring=get_scorer("entity_f1"))
     search.fit(X, y)
     assert search.best_params_["tokenfeaturizer__window"] == 2
