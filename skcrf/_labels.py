@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Mapping, Set
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,18 @@ from ._persistence import damaged
 from ._ragged import Floats, Ints, iter_sequences
 
 MAX_LABELS = 4096
+
+
+class _Unknown(Enum):
+    ANY = "ANY"
+
+    def __repr__(self) -> str:
+        return "skcrf.ANY"
+
+    __str__ = __repr__
+
+
+ANY = _Unknown.ANY
 
 
 def kind_of(label_type: type) -> type | None:
@@ -50,8 +63,13 @@ def class_array(classes: list[Any]) -> NDArray[Any]:
     return np.array(classes, dtype=None if is_native else object)
 
 
+def members(value: Any) -> list[Any]:
+    """Return the labels that an entry of y names."""
+    return [] if value is ANY else sorted(value) if isinstance(value, frozenset) else [value]
+
+
 class Labels(NamedTuple):
-    """The labels of all tokens. A code is an index into `values`."""
+    """The labels of all tokens. A code is an index into `values`: labels, frozensets and ANY."""
 
     values: list[Any]
     codes: Ints
@@ -59,22 +77,34 @@ class Labels(NamedTuple):
     name: str
 
     def classes(self) -> list[Any]:
-        """Return, sorted, the labels that some token has."""
-        return sorted(self.values[code] for code in np.flatnonzero(np.bincount(self.codes)))
+        """Return, sorted, the labels that some token has or may have."""
+        present = np.flatnonzero(np.bincount(self.codes))
+        return sorted({label for code in present for label in members(self.values[code])})
+
+    @property
+    def is_free(self) -> NDArray[np.bool_]:
+        """Whether each value is ANY."""
+        return np.array([value is ANY for value in self.values], dtype=bool)
+
+    @property
+    def is_exact(self) -> NDArray[np.bool_]:
+        """Whether each value is a single label."""
+        return np.array([len(members(value)) == 1 for value in self.values], dtype=bool)
 
     def membership(self, classes: list[Any]) -> NDArray[np.bool_]:
         """Return whether each value allows each class, of shape (n_values, n_classes)."""
-        if self.values and type(self.values[0]) is not type(classes[0]):
+        named = [label for value in self.values for label in members(value)]
+        if named and type(named[0]) is not type(classes[0]):
             raise TypeError(
-                f"{self.name} has labels such as {self.values[0]!r}, but the model has labels "
+                f"{self.name} has labels such as {named[0]!r}, but the model has labels "
                 f"such as {classes[0]!r}. Use labels of one type."
             )
-        check_spellings([*classes, *self.values])
+        check_spellings([*classes, *named])
         column_of = {label: column for column, label in enumerate(classes)}
         allows = np.zeros((len(self.values), len(classes)), dtype=bool)
-        for code, label in enumerate(self.values):
-            if label in column_of:
-                allows[code, column_of[label]] = True
+        for code, value in enumerate(self.values):
+            allows[code, [column_of[label] for label in members(value) if label in column_of]] = 1
+        allows[self.is_free] = True
         return allows
 
     def check_lengths(self, offsets: Ints) -> None:
@@ -102,6 +132,7 @@ class LabelReader:
         self._code_of: dict[Any, int] = {}
         self._types: set[type] = set()  # checked apart, because True == 1 == 1.0
         self._first: Any = None
+        self._named: set[Any] = set()
         self._codes, self._offsets = array("i"), array("q", [0])
 
     def read(self, labels: Any) -> None:
@@ -116,19 +147,29 @@ class LabelReader:
         self._offsets.append(len(self._codes))
 
     def _code(self, label: Any, place: str) -> int:
-        code = self._code_of.setdefault(self._plain(label, place), len(self._code_of))
-        self._types.add(type(label))
-        if code >= MAX_LABELS:
+        if isinstance(label, Set):
+            if not label:
+                raise ValueError(f"{place} is an empty set. For an unknown label, use skcrf.ANY.")
+            value = frozenset(self._plain(one, f"a member of {place}") for one in label)
+            value = value if len(value) > 1 else min(value)
+        else:
+            value = label if label is ANY else self._plain(label, place)
+            self._types.add(type(label))
+        self._named.update(members(value))
+        if len(self._named) > MAX_LABELS:
             raise ValueError(
                 f"{self._name} has more than {MAX_LABELS:,} distinct labels, which is the limit; "
                 f"{place} is {label!r:.80}. Were words passed in the place of their labels?"
             )
-        return code
+        return self._code_of.setdefault(value, len(self._code_of))
 
     def _plain(self, label: Any, place: str) -> Any:
         kind = kind_of(type(label))
         if kind is None:
-            raise TypeError(f"{place} is {label!r:.80}, but a label is a str, an int or a bool.")
+            raise TypeError(
+                f"{place} is {label!r:.80}, but a label is a str, an int or a bool. For an "
+                "unknown label use skcrf.ANY, and for one of several a set."
+            )
         label = str.__str__(label) if kind is str else kind(label)
         if self._first is None:
             self._first = label
@@ -140,7 +181,7 @@ class LabelReader:
         return label
 
     def finish(self) -> Labels:
-        check_spellings(self._code_of)
+        check_spellings(sorted(self._named))
         codes, offsets = np.array(self._codes, np.int32), np.array(self._offsets, np.int64)
         return Labels(list(self._code_of), codes, offsets, self._name)
 
@@ -165,7 +206,10 @@ def read_weights(sample_weight: Any, lengths: list[int]) -> list[Floats]:
     for index, (entry, length) in enumerate(zip(entries, lengths, strict=True)):
         name = f"sample_weight[{index}]"
         try:
-            weight = np.asarray(entry, dtype=np.float64)
+            weight = np.asarray(entry)
+            weight = weight.astype(
+                np.float64, casting="unsafe" if weight.dtype == object else "same_kind"
+            )
         except (TypeError, ValueError):
             raise TypeError(
                 f"{name} must be a number or a list of numbers, found {entry!r:.80}."
@@ -175,8 +219,10 @@ def read_weights(sample_weight: Any, lengths: list[int]) -> list[Floats]:
                 f"{name} has the shape {weight.shape} but its sequence has {length} labels. "
                 "Give one weight, or one per label."
             )
-        if not np.all(np.isfinite(weight) & (weight >= 0)):
-            raise ValueError(f"{name} must be finite and not negative, found {entry!r:.80}.")
+        if not np.all((weight >= 0) & (weight <= 1e30)):
+            raise ValueError(
+                f"{name} must be finite and not negative, up to 1e30, found {entry!r:.80}."
+            )
         weights.append(weight)
     if not any(weight.any() for weight, length in zip(weights, lengths, strict=True) if length):
         raise ValueError("sample_weight is zero for every token, so nothing is left to count.")

@@ -1,6 +1,7 @@
 """Pickles that hold only plain arrays and builtins, under a format version."""
 
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,10 @@ class VersionedState:
                 f"This {type(self).__name__} was saved in skcrf format {version}, and this version "
                 f"of skcrf reads formats up to {FORMAT}. Upgrade skcrf to load it."
             )
+        # A parameter that came after the save takes its default, which keeps the old behaviour.
+        for name, parameter in signature(type(self)).parameters.items():
+            if parameter.default is not parameter.empty:
+                state.setdefault(name, parameter.default)
         vars(self).update(self._unpack(state))
 
 
@@ -54,11 +59,13 @@ def checked_array(
     *,
     low: float | None = None,
     high: float | None = None,
+    may_forbid: bool = False,
 ) -> NDArray[Any]:
     """Return ``state[key]`` as a C-ordered array that a kernel may trust.
 
     It must have this `dtype`, in either byte order, and this `shape`, where None is any length.
-    Its entries must be finite, with ``low <= entry < high``. A memory map is not copied.
+    Its entries must be finite, or -inf if it `may_forbid`, with ``low <= entry < high``. A memory
+    map is not copied.
     """
     array = state.get(key)
     if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != dtype:
@@ -71,7 +78,7 @@ def checked_array(
     array = np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
     if array.size:
         least, most = array.min(), array.max()
-        if not (np.isfinite(least) and np.isfinite(most)):
+        if not (most < np.inf and (may_forbid or least > -np.inf)):
             raise damaged(key, "holds NaN or infinity")
         if (low is not None and least < low) or (high is not None and most >= high):
             raise damaged(key, f"runs from {least} to {most}, outside [{low}, {high})")

@@ -49,10 +49,15 @@ def cut(offsets: Ints, n_runs: int) -> list[tuple[int, int]]:
     return list(pairwise(np.unique(np.r_[0, inner, len(offsets) - 1]).tolist()))
 
 
-def locate(token: int, offsets: Ints) -> str:
-    """Return the place of a token as errors write it, such as ``[3][7]``."""
+def locate(token: int, offsets: Ints, positions: Ints | None = None) -> str:
+    """Return the place of a token as errors write it, such as ``[3][7]``.
+
+    If the sequences are a selection, `positions` has the index that the user knows each by.
+    """
     sequence = np.searchsorted(offsets, token, side="right") - 1
-    return f"[{sequence}][{token - offsets[sequence]}]"
+    return (
+        f"[{sequence if positions is None else positions[sequence]}][{token - offsets[sequence]}]"
+    )
 
 
 def iter_sequences(sequences: Any, name: str) -> Iterator[Any]:

@@ -3,7 +3,10 @@
 import numpy as np
 
 from .._ragged import Floats
-from .problem import Problem
+from .problem import Iterate, Problem
+
+_ROUNDING = 1e-14
+_WELL_SCALED = 100  # inputs up to this size make no valley that a stalled solver could have missed
 
 
 class Convergence:
@@ -15,44 +18,62 @@ class Convergence:
         f(v) >= f(w) + g @ (v - w) + l2 @ (v - w)**2,
 
     and any average of such parabolas is below it too. We keep the average with the highest
-    bottom (Drusvyatskiy, Fazel and Roy's optimal quadratic averaging), and stop when the
-    objective is within `tol` of that.
+    bottom, and stop when the objective is within `tol` of that.
 
-    Weights with no L2 penalty borrow the others', and a large L1 penalty stands in for a small L2
-    one, so there the bound is an estimate. Where it is too loose to be met, as with no penalty at
-    all, we stop once progress has been far below `tol` for a long stretch.
+    Along a weight with little or no L2 penalty the parabola has no useful bottom, so there we
+    assume a small curvature around the current point. A loss that is not convex gets only the
+    current point's parabola. In both cases the bound is an estimate.
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._tol = problem.tol
+        self._problem = problem
         convexity = problem.l2 if problem.l1 is None else np.maximum(problem.l2, problem.l1 / 100)
-        borrowed = min(convexity.max(initial=0), problem.sample_curvature)
-        self._convexity = np.where(convexity > 0, convexity, borrowed)
-        self._has_bound = bool(self._convexity.any())
+        # A large input can stand in for an unpenalized weight at almost no cost.
+        assumed = min(convexity.max(initial=0) / 4, problem.sample_curvature)
+        assumed /= max(1, problem.largest_input) ** 2
+        self._reach = 0.25 / np.where(convexity > 0, convexity, assumed) if assumed else None
         self._values: list[float] = []
-        self._bottom, self._centre = -np.inf, np.zeros(0)
+        self._parabola: tuple[Floats, float, Floats] | None = None  # point, value and slope there
+        self._gap = np.inf
 
-    def is_reached(self, weights: Floats, value: float, subgradient: Floats) -> bool:
-        """Take in the next iterate."""
+    def check(self, weights: Floats, value: float, subgradient: Floats) -> Iterate:
+        """Take in the next point."""
         self._values.append(value)
-        if self._has_bound:
-            self._raise_bound(weights, value, subgradient)
-        stretch = max(20, len(self._values) // 5)
-        progress = self._values[-stretch] - value if len(self._values) > stretch else np.inf
-        return bool(min(value - self._bottom, 1e4 * abs(progress)) <= self._tol * abs(value))
+        if self._reach is not None:
+            self._gap = value - self._lower_bound(weights, value, subgradient, self._reach)
+        return Iterate(weights, value, bool(self._gap <= self._problem.tol * abs(value)))
+
+    def has_stalled(self) -> bool:
+        """Whether progress has been far below `tol` for a long stretch."""
+        values, problem = self._values, self._problem
+        is_well_scaled = problem.largest_input <= _WELL_SCALED
+        stretch = max(20 if is_well_scaled else 100, len(values) // 5)
+        least = max(1e-4 * problem.tol * is_well_scaled, _ROUNDING) * abs(values[-1])
+        least = max(least, _ROUNDING**2 * abs(values[0]))  # a separable loss falls for ever
+        return len(values) > stretch and abs(values[-stretch] - values[-1]) <= least
+
+    def is_end_credible(self) -> bool:
+        """Whether a solver that gets no further is at the optimum, though the bound is not met."""
+        if self._reach is None or self._problem.largest_input <= _WELL_SCALED:
+            return True
+        return bool(self._gap <= 1e-4 * abs(self._values[-1]))
 
     @np.errstate(over="ignore", invalid="ignore")  # a huge gradient just gives no bound
-    def _raise_bound(self, weights: Floats, value: float, subgradient: Floats) -> None:
-        step = subgradient / self._convexity
-        step *= -0.5
-        bottom, centre = value + 0.5 * float(subgradient @ step), np.add(weights, step, out=step)
-        if np.isfinite(self._bottom):
-            apart = self._centre - centre
-            distance = float((self._convexity * apart) @ apart)
-            if abs(self._bottom - bottom) < distance < np.inf:
-                share = 0.5 + (self._bottom - bottom) / (2 * distance)  # of the earlier average
-                bottom += share * share * distance
+    def _lower_bound(self, weights: Floats, value: float, slope: Floats, reach: Floats) -> float:
+        """Average in this point's parabola. One's bottom is ``value - reach @ slope**2``."""
+        if self._parabola is not None and self._problem.is_convex:
+            point, old_value, old_slope = self._parabola
+            step = weights - point
+            bend = self._problem.l2 * step
+            old_value += float(old_slope @ step + bend @ step)
+            apart = np.multiply(bend, 2, out=bend)
+            apart += old_slope
+            apart -= slope
+            pulled = np.multiply(reach, apart, out=step)
+            gain, spread = old_value - value - 2 * float(pulled @ slope), float(pulled @ apart)
+            if 0 < gain < np.inf and 0 < spread < np.inf:
+                share = min(1, gain / (2 * spread))  # of the earlier average
                 apart *= share
-                centre += apart
-        if bottom > self._bottom:
-            self._bottom, self._centre = bottom, centre
+                value, slope = value + share * (old_value - value), np.add(apart, slope, out=apart)
+        self._parabola = weights, value, slope
+        return value - float((reach * slope) @ slope)

@@ -15,14 +15,15 @@ class Point(NamedTuple):
 
 
 def backtrack(problem: Problem, start: Point, steepest: Floats, direction: Floats) -> Point | None:
-    """Return the first point along `direction` that lowers the objective enough (Armijo's rule).
+    """Return the first point along `direction` that lowers the objective enough, if there is one.
 
-    Under an L1 penalty a weight stops at zero rather than cross it. Returns None when what is
-    left to gain is lost in rounding.
+    Enough is Armijo's rule or, where rounding hides the change of value, a slope that has not
+    turned too far uphill. Under an L1 penalty a weight stops at zero rather than cross it.
     """
     length, slope = 1.0, float(steepest @ direction)
-    while np.isfinite(slope) and -slope * length > 1e-15 * abs(start.value) + 1e-300:
-        weights = start.weights + length * direction
+    while -np.inf < slope * length < 0 and length > 1e-30:
+        weights = length * direction
+        weights += start.weights
         promised = slope * length
         if problem.l1 is not None:
             weights[(weights * start.weights < 0) & (problem.l1 > 0)] = 0
@@ -30,6 +31,12 @@ def backtrack(problem: Problem, start: Point, steepest: Floats, direction: Float
         value, gradient = problem.evaluate(weights)
         if value < start.value + 1e-4 * promised:
             return Point(weights, value, gradient)
+        if abs(value - start.value) <= 1e-10 * abs(start.value):
+            step = weights - start.weights
+            if not step.any():
+                break
+            if (gradient - start.gradient) @ step < -1.8 * promised:
+                return Point(weights, value, gradient)
         # The bottom of the parabola through both values and the slope, within bounds.
         excess = max(value - start.value, 0) - slope * length
         length *= min(0.5, max(0.1, -slope * length / (2 * excess)))

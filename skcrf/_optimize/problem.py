@@ -10,6 +10,8 @@ from .._ragged import Floats
 
 
 class Loss(Protocol):
+    """A smooth function of the weights."""
+
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]: ...
 
     def curvature(self, weights: Floats) -> tuple[Floats, Floats]:
@@ -24,7 +26,8 @@ class Iterate(NamedTuple):
     has_converged: bool
 
 
-Iterates = Iterator[Iterate]  # the starting point, then one per iteration
+# The starting point, then one per iteration. A solver that can do no more just ends.
+Iterates = Iterator[Iterate]
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,32 @@ class Problem:
     l1: Floats | None
     l2: Floats
     tol: float
+    anchor: Floats | None = None  # if given, the penalty is least here rather than at 0
+    is_convex: bool = True
     sample_curvature: float = 0.25  # what one sample adds to the loss's second derivative
+    largest_input: float = 1.0  # the most that a weight is multiplied by
     spare_bytes: float = 2**25  # what the solver may spend to save iterations
 
     def evaluate(self, weights: Floats) -> tuple[float, Floats]:
         """Return the whole objective, and the gradient of its smooth part."""
         value, gradient = self.loss.value_and_gradient(weights)
-        pull = self.l2 * weights
-        value += float(pull @ weights)
-        pull *= 2
+        penalty, pull = self.penalty(weights)
         gradient += pull
+        return value + penalty, gradient
+
+    def penalty(self, weights: Floats) -> tuple[float, Floats]:
+        """Return the penalty, and the gradient of its smooth part."""
+        offsets = weights if self.anchor is None else weights - self.anchor
+        pull = self.l2 * offsets
+        value = float(pull @ offsets)
+        pull *= 2
         if self.l1 is not None:
             value += float(self.l1 @ np.abs(weights))
-        return value, gradient
+            if self.anchor is not None:  # tilted, so as not to shrink the anchor a second time
+                tilt = self.l1 * np.sign(self.anchor)
+                value -= float(tilt @ weights)
+                pull -= tilt
+        return value, pull
 
     def steepest(self, weights: Floats, gradient: Floats) -> Floats:
         """Return the objective's shortest subgradient, given the gradient of its smooth part."""
@@ -64,5 +80,7 @@ class Problem:
         """
         actual, at_unit_scale = self.loss.curvature(weights)
         floor = 2 * self.l2 + (0 if self.l1 is None else self.l1)
-        floor = np.where(floor > 0, floor, 1e-6 * at_unit_scale + 1e-30)
-        return (at_unit_scale + floor) ** (1 - exponent) / (actual + floor)
+        floor = np.where(floor > 0, floor, 1e-12 * (at_unit_scale + self.sample_curvature))
+        return (at_unit_scale + floor + 1e-3 * self.sample_curvature) ** -exponent * (
+            (at_unit_scale + floor) / (actual + floor)
+        )

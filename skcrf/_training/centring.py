@@ -32,6 +32,10 @@ class Ranges(NamedTuple):
         is_indicator = (self.low == 1) & (self.high == 1)
         return np.where(is_indicator, 0, np.clip(0, self.low, self.high))
 
+    def largest(self, centres: Floats) -> float:
+        """Return the largest size of a value, once centred."""
+        return float(np.maximum(self.high - centres, centres - self.low).max(initial=1))
+
 
 def centred(tokens: Tokens, centres: Floats) -> Tokens:
     """Subtract `centres` from tokens whose sparse features are all listed.

@@ -1,5 +1,6 @@
 """The weights of a chain as one vector, and the lattice of scores that they give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -68,9 +69,12 @@ class Constraints(NamedTuple):
     transitions: Floats  # (n_labels, n_labels)
 
 
-def blocks_of(offsets: Ints, n_labels: int, n_shards: int = 1) -> list[tuple[int, int]]:
+def blocks_of(
+    offsets: Ints, n_labels: int, n_shards: int = 1, at_least: int = 1
+) -> list[tuple[int, int]]:
     """Cut sequences into ranges for blocks, as many for each shard."""
-    return cut(offsets, n_shards * (1 + int(offsets[-1]) * n_labels // (n_shards * _BLOCK_CELLS)))
+    n_blocks = max(at_least, 1 + int(offsets[-1]) * n_labels // _BLOCK_CELLS)
+    return cut(offsets, n_shards * -(-n_blocks // n_shards))
 
 
 class Block:
@@ -81,6 +85,13 @@ class Block:
         self.mixing = mixing  # the edge features of each token, if the model has any
         has_tokens = offsets[1:] > offsets[:-1]
         self.firsts, self.lasts = offsets[:-1][has_tokens], offsets[1:][has_tokens] - 1
+
+    @property
+    def has_values(self) -> bool:
+        """Whether any value may be other than 0 and 1."""
+        listed, tabled, dense = self.tokens
+        has_edges = self.mixing is not None
+        return listed[2] is not None or tabled[2] is not None or dense.size > 0 or has_edges
 
 
 class Lattice(NamedTuple):
@@ -93,6 +104,22 @@ class Lattice(NamedTuple):
     def restricted(self, allowed: NDArray[np.bool_]) -> "Lattice":
         """Forbid the cells where `allowed`, of shape (n_tokens, n_labels), is False."""
         return self._replace(unary=np.where(allowed, self.unary, -np.inf))
+
+    def flattened(self) -> "Lattice":
+        """Return a lattice of the same form, in which all scores are 0."""
+        pairs, triples, mixing, tables = vars(self.transitions).values()
+        steps = chain.Transitions(
+            np.zeros_like(pairs),
+            None if triples is None else np.zeros_like(triples),
+            mixing,
+            None if tables is None else chain.StepTables(tables.matrix * 0.0),
+        )
+        return Lattice(np.zeros_like(self.unary), self.offsets, steps)
+
+    def shifted(self) -> "Lattice":
+        """Move each token's best score to 0, so that a huge one cannot swallow a difference."""
+        best = self.unary.max(axis=1, keepdims=True)
+        return self._replace(unary=self.unary - np.where(best > -np.inf, best, 0))
 
 
 class ChainScorer:
@@ -124,7 +151,7 @@ class ChainGradient:
     """The transpose of `ChainScorer`: expected counts to a vector in the weights' layout."""
 
     def __init__(self, layout: ChainLayout) -> None:
-        self._vector = np.zeros(layout.size)
+        self._edges, self._vector = layout.edges, np.zeros(layout.size)
         self._parts = layout.split(self._vector)
         self._states = LinearMap(layout.states, self._parts.states, self._parts.intercept)
 
@@ -138,6 +165,30 @@ class ChainGradient:
             parts.triples[:] += counts.triples
         if counts.tables is not None:
             parts.edges[:] += counts.tables
+
+    def add_variances(
+        self,
+        block: Block,
+        counts: chain.ExpectedCounts,
+        variances: Floats,
+        square: Callable[[Floats], Floats],
+    ) -> None:
+        """Add about the variance of each count, given those of the nodes."""
+        # A pair or a triple is about as much in doubt as the most doubtful of its labels.
+        doubt = variances.sum(axis=0) / (counts.nodes.sum(axis=0) + 1e-300)
+        pair_doubt = np.maximum(doubt[:, None], doubt)
+        triples = tables = None
+        if counts.triples is not None:
+            triples = counts.triples * np.maximum(doubt[:, None, None], pair_doubt)
+        if self._edges is not None:  # a feature's pairs share the doubt of its tokens
+            squares = block.mixing.copy()
+            squares.data = square(squares.data)
+            n_pairs = np.diff(self._edges.indptr)
+            tables = np.repeat(variances.sum(axis=1) @ squares / np.maximum(n_pairs, 1), n_pairs)
+        spread = chain.ExpectedCounts(
+            counts[0], variances, counts.pairs * pair_doubt, triples, tables
+        )
+        self.add(Block(block.tokens.map(square), block.offsets), spread)
 
     def total(self) -> Floats:
         self._states.settle()

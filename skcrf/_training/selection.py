@@ -23,6 +23,12 @@ class FeatureCounts(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, codes: Ints, n_codes: int) -> "FeatureCounts":
         n_sparse = batch.vocabulary.n_sparse
+        twins = _products.first_twins(batch.indptr, batch.indices, batch.values, n_sparse)
+        return cls(cls.by_code(batch, codes, n_codes), twins)
+
+    @staticmethod
+    def by_code(batch: Batch, codes: Ints, n_codes: int) -> sparse.csr_array:
+        n_sparse = batch.vocabulary.n_sparse
         seen = sparse.csr_array((n_codes, len(batch.vocabulary)), dtype=np.int64)
         all_entries = batch.indptr + batch.dense.shape[1] * np.arange(len(batch.indptr))
         for start, stop in cut(
@@ -40,8 +46,7 @@ class FeatureCounts(NamedTuple):
             )
             dense = sparse.csr_array(of_code @ (batch.dense[start:stop] != 0))
             seen += sparse.hstack([of_code @ present, dense], format="csr")
-        twins = _products.first_twins(batch.indptr, batch.indices, batch.values, n_sparse)
-        return cls(sparse.csr_array(seen.T), twins)
+        return sparse.csr_array(seen.T)
 
 
 class Selection:
@@ -135,6 +140,6 @@ class Selection:
         matrix.sort_indices()
         return matrix
 
-    def from_features(self, matrix: sparse.csr_array) -> Floats:
-        """Undo `to_features`, leaving out the weights that `pattern` has no place for."""
-        return self.pattern.gather(self._sums_of_twins() @ matrix)
+    def sum_twins(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        """Undo `to_features`: return a matrix with a row for each column of `pattern`."""
+        return self._sums_of_twins() @ matrix

@@ -59,7 +59,7 @@ class Threads:
     """
 
     def __init__(self, n_jobs: int | None) -> None:
-        n_jobs = n_jobs or 1
+        n_jobs = int(n_jobs or 1)
         self.n_shards = n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
         self._n_threads = 1 if self.n_shards == 1 else min(self.n_shards, _free_cores())
         self._pool = ThreadPoolExecutor(max(1, self._n_threads - 1), "skcrf")

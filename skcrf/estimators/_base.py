@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._labels import class_array, per_token, read_labels, read_weights
 from .._persistence import VersionedState, damaged
-from .._ragged import Floats, Ints
+from .._ragged import Ints
 from ..features import SequenceBatch
 from ..features._encode import encode
 
@@ -72,7 +72,8 @@ class TokenLabeller(ModelHolder):
         ----------
         X : list of n_sequences sequences
         y : list of n_sequences label lists
-            A label unseen in training counts as an error.
+            A label unseen in training counts as an error. Any label of a set is right, and
+            `skcrf.ANY` is not counted.
         sample_weight : list of n_sequences numbers, or of lists with one per token, optional
 
         Returns
@@ -82,13 +83,13 @@ class TokenLabeller(ModelHolder):
         predicted, offsets = self._decode(X)
         labels = read_labels(y)
         labels.check_lengths(offsets)
-        if not len(predicted):
-            raise ValueError("X has no tokens, so there is nothing to score.")
         is_right = labels.membership(self._fitted.classes)[labels.codes, predicted]
-        weights: Floats | None = None
+        weights = (~labels.is_free[labels.codes]).astype(float)
         if sample_weight is not None:
             lengths = np.diff(offsets).tolist()
-            weights = per_token(read_weights(sample_weight, lengths), lengths)
+            weights *= per_token(read_weights(sample_weight, lengths), lengths)
+        if not weights.any():
+            raise ValueError("y has no tokens with a known label, so there is nothing to score.")
         return float(np.average(is_right, weights=weights))
 
     def __sklearn_tags__(self) -> Tags:

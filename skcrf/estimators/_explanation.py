@@ -107,7 +107,7 @@ class Explanation:
 def explain(model: ChainModel, batch: SequenceBatch, labels: Ints) -> Explanation:
     """Explain a path, given as indices into the classes, through the one sequence of `batch`."""
     values, path, n_classes = batch.to_sparse(), labels.tolist(), len(model.classes)
-    triples, edges = getattr(model, "triples", None), getattr(model, "edges", None)
+    triples, edges = model.triples, model.edges
 
     def contributions(token: int, weights: sparse.csr_array, column: int) -> list[Contribution]:
         row = slice(*values.indptr[token : token + 2])

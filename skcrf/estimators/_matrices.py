@@ -12,6 +12,18 @@ from .._ragged import Floats, Ints, offsets_of
 from ..features._vocabulary import Vocabulary
 
 
+class _ReadOnlyDict(dict[Any, float]):
+    """Weights that are built once and shown many times. A copy is an ordinary dict."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError("A model's weights are read-only. Edit a copy: dict(weights).")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 def _index_type(n_columns: int) -> type[np.generic]:
     return np.min_scalar_type(n_columns).type
 
@@ -70,4 +82,4 @@ def named_weights(
     """Return ``{(feature name, *column): weight}``."""
     names, entries = vocabulary.names(), matrix.tocoo()
     cells = zip(entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), strict=True)
-    return {(names[feature], *columns[column]): weight for feature, column, weight in cells}
+    return _ReadOnlyDict({(names[row], *columns[column]): weight for row, column, weight in cells})

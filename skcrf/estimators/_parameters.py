@@ -1,6 +1,5 @@
 """What each parameter may be. A name means the same in every estimator."""
 
-import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -14,7 +13,8 @@ class Rule(NamedTuple):
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) <= 1e300
 
 
 def is_integer(value: Any) -> bool:
@@ -45,6 +45,15 @@ COMMON_RULES = {
     "fit_intercept": FLAG,
     "all_possible_states": FLAG,
     "warm_start": FLAG,
+    "order": one_of(1, 2),
+    "random_state": Rule(
+        lambda value: (
+            value is None
+            or isinstance(value, np.random.RandomState)
+            or (is_integer(value) and 0 <= value < 2**32)
+        ),
+        "None, an integer from 0 to 2**32 - 1, or a RandomState",
+    ),
     "n_jobs": Rule(
         lambda value: value is None or (is_integer(value) and 0 < abs(value) <= 1024),
         "None, a number of threads up to 1024, or -1 for all cores",

@@ -1,5 +1,6 @@
 """Step a solver along, and tell the user and scikit-learn's callbacks how it goes."""
 
+import inspect
 import time
 import warnings
 from collections.abc import Callable
@@ -42,31 +43,43 @@ class Progress:
         iterates: Iterates,
         attributes_at: Callable[[Iterate, int], dict[str, Any]],
         multiplicity: Any = 1,
-    ) -> dict[str, Any]:
-        """Run a solver to its end, and return the fitted attributes there.
+        should_stop: Callable[[Iterate], bool] = lambda iterate: False,
+    ) -> tuple[Iterate, int]:
+        """Run a solver to its end, and return where that is and the iterations that it took.
 
-        Each of the solver's weights stands for `multiplicity` weights of the model.
+        `attributes_at` gives callbacks the fitted attributes. Each of the solver's weights stands
+        for `multiplicity` weights of the model.
         """
-        iterate, n_iter, was_stopped = next(iterates), 0, False
-        while not (iterate.has_converged or was_stopped) and n_iter < self._estimator.max_iter:
+        iterate, n_iter, max_iter = next(iterates), 0, self._estimator.max_iter
+        while not iterate.has_converged and n_iter < max_iter:
             task = None
             if self._context is not None:
                 task = self._context.subcontext(task_name="iteration")
                 task.call_on_fit_task_begin(**self._data)
-            iterate, n_iter = next(iterates), n_iter + 1
+            if (following := next(iterates, None)) is None:
+                self._end(task, partial(attributes_at, iterate, n_iter))
+                break
+            iterate, n_iter = following, n_iter + 1
             self._report(iterate, n_iter, multiplicity)
-            was_stopped = self._end(task, partial(attributes_at, iterate, n_iter))
-        if not (iterate.has_converged or was_stopped):
-            warn_short_of_optimum(self._estimator)
-        attributes = attributes_at(iterate, n_iter)
+            if self._end(task, partial(attributes_at, iterate, n_iter)) | should_stop(iterate):
+                return iterate, n_iter
+        if not iterate.has_converged:
+            warn_short_of_optimum(self._estimator, n_iter)
+        return iterate, n_iter
+
+    def finish(self, attributes: dict[str, Any]) -> None:
+        """Set the fitted attributes, all in one step."""
         self._end(self._context, lambda: attributes)
-        return attributes
+        stale = [name for name in vars(self._estimator) if name.endswith("_")]
+        vars(self._estimator).update(attributes)
+        for name in set(stale) - set(attributes):
+            delattr(self._estimator, name)
 
     def _end(self, task: Any, attributes: Attributes) -> bool:
         """Return whether a callback asks to stop."""
         if task is None:
             return False
-        return task.call_on_fit_task_end(**self._data, reconstruction_attributes=attributes)
+        return bool(task.call_on_fit_task_end(**self._data, reconstruction_attributes=attributes))
 
     def _report(self, iterate: Iterate, n_iter: int, multiplicity: Any) -> None:
         if not self._estimator.verbose:
@@ -78,10 +91,18 @@ class Progress:
         print(f"{n_iter:9} {iterate.value:16,.4f} {n_active:15,} {seconds:9.2f}", flush=True)
 
 
-def warn_short_of_optimum(estimator: Any) -> None:
+def warn_short_of_optimum(estimator: Any, n_iter: int) -> None:
+    if n_iter >= estimator.max_iter:
+        cause, remedy = f"at max_iter={estimator.max_iter}", "Raise max_iter, or the penalty c2."
+    else:
+        cause = f"after {n_iter} iterations, where rounding left it no way down"
+        remedy = "Standardize the large numeric features, as with PerToken(StandardScaler())."
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("skcrf.", "sklearn.callback")):
+        level, frame = level + 1, frame.f_back
     warnings.warn(
-        f"{type(estimator).__name__} stopped at max_iter={estimator.max_iter}, before it was "
-        f"within tol={estimator.tol:g} of the optimum. Raise max_iter, or the penalty c2.",
+        f"{type(estimator).__name__} stopped {cause}, before it was known to be within "
+        f"tol={estimator.tol:g} of the optimum. {remedy}",
         ConvergenceWarning,
-        stacklevel=3,
+        stacklevel=level,
     )

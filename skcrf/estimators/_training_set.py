@@ -18,12 +18,15 @@ class TrainingSet(NamedTuple):
     batch: SequenceBatch
     labels: Labels
     weights: Floats  # (n_sequences,)
+    positions: Ints  # (n_sequences,): where each stood in X
 
     def take(self, sequences: Ints) -> "TrainingSet":
         lengths = np.diff(self.labels.offsets)[sequences]
         codes = self.labels.codes[ranges(self.labels.offsets[sequences], lengths)]
         labels = self.labels._replace(codes=codes, offsets=offsets_of(lengths))
-        return TrainingSet(self.batch[sequences], labels, self.weights[sequences])
+        return TrainingSet(
+            self.batch[sequences], labels, self.weights[sequences], self.positions[sequences]
+        )
 
     def with_weight(self) -> "TrainingSet":
         """Leave out the sequences of weight 0, so that they bring no feature and no label."""
@@ -38,8 +41,11 @@ def read_training_set(X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
         raise ValueError("Training requires y to be passed, but the target y is None.")
     batch, labels = _read_in_step(X, y) if isinstance(X, Iterator) else _read_labels_first(X, y)
     labels.check_lengths(batch.offsets)
-    check_magnitudes(batch)
-    return TrainingSet(batch, labels, _sequence_weights(sample_weight, batch))
+    data = TrainingSet(
+        batch, labels, _sequence_weights(sample_weight, batch), np.arange(len(batch))
+    )
+    _check_magnitudes(data)
+    return data
 
 
 def _read_labels_first(X: Any, y: Any) -> tuple[SequenceBatch, Labels]:
@@ -63,22 +69,28 @@ def _read_in_step(X: Iterator[Any], y: Any) -> tuple[SequenceBatch, Labels]:
     return batch, reader.finish()
 
 
-def check_magnitudes(batch: SequenceBatch) -> None:
-    """Refuse values too large to train on."""
-    for values in (batch.values, batch.dense):
-        if values is None or max(values.max(initial=0), -values.min(initial=0)) <= LARGEST_VALUE:
-            continue
-        at = int(np.abs(values).argmax())
-        if values is batch.dense:
-            token, column = divmod(at, values.shape[1])
-            feature = batch.vocabulary.n_sparse + column
-        else:
-            token, feature = int(batch.indptr.searchsorted(at, "right")) - 1, batch.indices[at]
-        raise ValueError(
-            f"X{locate(token, batch.offsets)} has {values.flat[at]:g} for the feature "
-            f"{batch.vocabulary.names([feature])[0]!r}, and training takes values up to "
-            f"{LARGEST_VALUE:g}. Rescale the feature."
-        )
+def describe_entry(data: TrainingSet, values: Floats, at: int) -> str:
+    """Say where an entry of the batch's sparse values, or of its dense block, comes from."""
+    batch = data.batch
+    if values is batch.dense:
+        token, column = divmod(at, values.shape[1])
+        feature = batch.vocabulary.n_sparse + column
+    else:
+        token, feature = int(batch.indptr.searchsorted(at, "right")) - 1, batch.indices[at]
+    place, (name,) = locate(token, batch.offsets, data.positions), batch.vocabulary.names([feature])
+    return f"X{place} has {values.flat[at]:g} for the feature {name!r}"
+
+
+def _check_magnitudes(data: TrainingSet) -> None:
+    for values in (data.batch.values, data.batch.dense):
+        if (
+            values is not None
+            and max(values.max(initial=0), -values.min(initial=0)) > LARGEST_VALUE
+        ):
+            raise ValueError(
+                f"{describe_entry(data, values, int(np.abs(values).argmax()))}, and training takes "
+                f"values up to {LARGEST_VALUE:g}. Rescale the feature."
+            )
 
 
 def _sequence_weights(sample_weight: Any, batch: SequenceBatch) -> Floats:

@@ -2,14 +2,9 @@
 
 from typing import Any, Self
 
-from .._optimize.lbfgs import lbfgs
-from .._optimize.problem import Iterate
-from .._training.threads import Threads, serial_blas
-from ._chain import WeightedChain
-from ._chain_training import ChainDesign
-from ._parameters import check_parameters, one_of
+from . import _chain_fitting
 from ._progress import CallbackSupportMixin, Progress, with_callbacks
-from ._training_set import read_training_set
+from ._weighted_chain import WeightedChain
 
 
 class CRFClassifier(CallbackSupportMixin, WeightedChain):
@@ -28,8 +23,10 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
         The L1 penalty. Above 0 it sets weights to exactly zero, and the model gets smaller.
     c2 : float, default=1.0
         The L2 penalty.
-    solver : {"lbfgs"}, default="lbfgs"
-        L-BFGS, which becomes OWL-QN when ``c1 > 0``.
+    solver : {"lbfgs", "sgd", "perceptron", "cg", "iterative-scaling"}, default="lbfgs"
+        "lbfgs" becomes OWL-QN when ``c1 > 0``; only it and "sgd" take `c1`. "iterative-scaling"
+        needs features that are never negative. The averaged "perceptron" has no objective, and so
+        no penalty and no calibrated probabilities; it stops when its mistakes level off.
     max_iter : int, default=2000
         Stopping here, short of the optimum, raises a ``ConvergenceWarning``.
     tol : float, default=1e-4
@@ -41,10 +38,29 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
         Ignore features that are non-zero in fewer tokens than this, whatever their weights.
     all_possible_states : bool, default=False
         Whether a feature has weights for all labels, or only for those that it was seen with.
+    order : {1, 2}, default=1
+        How many earlier labels a label depends on. Order 2 costs ``n_classes**3`` per token.
+    edge_features : list of keys or column numbers, or "all", default=None
+        These features of a token also weigh the pair of the previous label and its own.
+    constraints : {"bio", "bilou", "observed"} or list of (previous, next), default=None
+        The only steps that may be taken, in training and prediction alike. In a list,
+        ``(None, label)`` allows a first label and ``(label, None)`` a last; with no pair of that
+        kind, any label may be first or last.
+    class_weight : dict or "balanced", default=None
+        Labels with larger weights are predicted more often. In the normalizer of ``p(y | x)``, a
+        path counts ``weight[true] / weight[wrong]`` times for each of its wrong labels, which
+        keeps the objective convex. Probabilities lean the same way.
+    early_stopping : bool or float, default=False
+        Whether to keep the weights that do best on held-out sequences: this share of them (a
+        tenth for True), or ``X_val``. Best is by log-likelihood, or the perceptron's by accuracy.
+    n_iter_no_change : int, default=10
+        How many iterations early stopping waits for a better score.
     warm_start : bool, default=False
         Whether `fit` starts from the current weights, matched by feature name and label.
     n_jobs : int, default=None
         The threads that training uses; None is one, and -1 is one per core.
+    random_state : int or RandomState, default=None
+        Seeds the order of "sgd" and "perceptron", and the split of `early_stopping`.
     verbose : int, default=0
         Above 0, print the objective, the active weights and the time at each iteration.
 
@@ -60,16 +76,23 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
     intercept_, start_, end_ : ndarray of shape (n_classes,)
         Each label's weight at any token, at a first token and at a last token.
     transitions_ : ndarray of shape (n_classes, n_classes)
-        Indexed ``[previous, next]``.
+        Indexed ``[previous, next]``. Here and in `start_` and `end_`, what `constraints` forbid
+        is ``-inf``.
+    triples_ : ndarray of shape (n_classes, n_classes, n_classes)
+        With ``order=2``, the weight of each three labels in a row.
+    edge_features_ : dict
+        ``{(feature name, previous label, label): weight}``, for the weights that are not zero.
     state_features_ : dict
         ``{(feature name, label): weight}``, for the weights that are not zero.
     transition_features_ : dict
-        ``{(label, next label): weight}``.
+        ``{(label, next label): weight}``, for the allowed pairs.
     n_features_in_ : int
         The width of the input, if it is arrays.
     n_iter_ : int
     objective_ : float
-        The final value of the objective.
+        The final value of the objective; for the perceptron, the mistakes of its last epoch.
+    validation_scores_ : ndarray of shape (n_iter_,)
+        With `early_stopping`, the held-out score per token after each iteration.
 
     Examples
     --------
@@ -94,8 +117,15 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
         fit_intercept: bool = True,
         min_freq: int = 1,
         all_possible_states: bool = False,
+        order: int = 1,
+        edge_features: Any = None,
+        constraints: Any = None,
+        class_weight: Any = None,
+        early_stopping: bool | float = False,
+        n_iter_no_change: int = 10,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        random_state: Any = None,
         verbose: int = 0,
     ) -> None:
         self.c1 = c1
@@ -106,12 +136,21 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
         self.fit_intercept = fit_intercept
         self.min_freq = min_freq
         self.all_possible_states = all_possible_states
+        self.order = order
+        self.edge_features = edge_features
+        self.constraints = constraints
+        self.class_weight = class_weight
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.random_state = random_state
         self.verbose = verbose
 
     @with_callbacks
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+    ) -> Self:
         """Learn the weights. A fit that fails or is interrupted leaves the earlier ones.
 
         Parameters
@@ -120,27 +159,43 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
             Each is a list of tokens (feature dicts or lists of strings), or has a row per token
             (a 2-D array, a sparse matrix or a DataFrame).
         y : iterable of n_sequences label lists
-            The labels are all str, all int or all bool.
+            The labels are all str, all int or all bool. `skcrf.ANY` stands for an unknown label
+            and a set for one of several; the objective then sums over the labellings that agree,
+            and is no longer convex.
         sample_weight : array-like of shape (n_sequences,), optional
             A sequence of weight 2 counts as two, and one of weight 0 is left out.
+        X_val, y_val : optional
+            The held-out sequences for `early_stopping`, in the form of `X` and `y`.
 
         Returns
         -------
         self
         """
-        check_parameters(self, {"solver": one_of("lbfgs")})
+        _chain_fitting.check_settings(self)
         progress = Progress(self, X, y, sample_weight)
-        data = read_training_set(X, y, sample_weight).with_weight()
-        with serial_blas(), Threads(self.n_jobs) as threads:
-            design = ChainDesign(self, data)
-            problem = design.problem(design.loss(data, threads), data, self.c1, self.c2, self.tol)
-            del data  # the blocks hold all that is needed
-            start = design.vector(vars(self).get("_model") if self.warm_start else None)
+        progress.finish(_chain_fitting.fit(self, progress, X, y, sample_weight, X_val, y_val))
+        return self
 
-            def attributes_at(iterate: Iterate, n_iter: int) -> dict[str, Any]:
-                model = design.model(iterate.weights)
-                return {"_model": model, "n_iter_": n_iter, "objective_": iterate.value}
+    @with_callbacks
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, which may bring new features and labels.
 
-            fitted = progress.follow(lbfgs(problem, start), attributes_at, design.multiplicity)
-        self.__dict__.update(fitted)
+        The solver fits the batch in full, while each weight is held to its current value as firmly
+        as the earlier data held it. So pass each batch once. It may follow `fit`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+        classes : list of labels, optional
+            Labels to have in ``classes_`` even before they are seen. With it, any other label in
+            `y` is an error.
+
+        Returns
+        -------
+        self
+        """
+        _chain_fitting.check_settings(self)
+        progress = Progress(self, X, y, sample_weight)
+        progress.finish(_chain_fitting.partial_fit(self, progress, X, y, sample_weight, classes))
         return self

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet
 
-from skcrf._optimize.lbfgs import lbfgs
+from skcrf._optimize.descent import descend
+from skcrf._optimize.lbfgs import LBFGS
 from skcrf._optimize.problem import Problem
 
 
@@ -22,9 +23,11 @@ class Squares:
 
 
 def solve(problem):
-    iterates = list(islice(lbfgs(problem, np.zeros(len(problem.l2))), 2000))
+    start = np.zeros(len(problem.l2))
+    iterates = list(islice(descend(problem, start, LBFGS(problem, start)), 2000))
     assert iterates[-1].has_converged
-    assert (np.diff([iterate.value for iterate in iterates]) <= 0).all()
+    values = np.array([iterate.value for iterate in iterates])
+    assert (np.diff(values) <= 1e-10 * values[:-1]).all()  # what the line search takes for rounding
     return iterates[-1]
 
 
@@ -34,7 +37,7 @@ def test_stops_within_tol_of_the_minimum_in_a_narrow_valley(seed, tol):
     rng = np.random.default_rng(seed)
     X = (rng.normal(size=(60, 30)) + 100 * rng.normal(size=(60, 1))) * 10 ** rng.uniform(-2, 3, 30)
     y = rng.normal(size=60)
-    problem = Problem(Squares(X, y), None, np.full(30, 0.5), tol)
+    problem = Problem(Squares(X, y), None, np.full(30, 0.5), tol, largest_input=abs(X).max())
     exact = np.linalg.lstsq(np.r_[X, np.eye(30)], np.r_[y, np.zeros(30)], rcond=None)[0]
     assert solve(problem).value <= problem.evaluate(exact)[0] * (1 + tol)
 

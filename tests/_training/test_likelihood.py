@@ -1,20 +1,24 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skcrf import CRFClassifier
+from skcrf import ANY, CRFClassifier
 from skcrf._training import chain_weights
 from skcrf._training.threads import Threads
-from skcrf.estimators._chain_training import ChainDesign
+from skcrf.estimators._chain_fitting import checked_steps, design_for
 from skcrf.estimators._training_set import read_training_set
 from tests._training.test_linear import random_tokens
+
+ALL_BUT_C_TO_C = list(product("abc", repeat=2))[:-1]
 
 
 def random_data(seed=0):
     rng = np.random.default_rng(seed)
     lengths = [3, 0, 1, 6, 2, 5]
     X = [random_tokens(rng, length) for length in lengths]
-    y = [rng.choice(["a", "b", "c"], length).tolist() for length in lengths]
+    y = [list(labels) for labels in ["abc", "", "c", "aabcba", "cb", "bbaca"]]
     return X, y, rng.uniform(0.5, 2, len(lengths))
 
 
@@ -25,20 +29,35 @@ def assert_gradient_matches(function, point):
 
 
 @pytest.mark.parametrize("scale", [1, 100])
-@pytest.mark.parametrize("settings", [{}, {"all_possible_states": True}, {"min_freq": 2}])
-def test_gradient_equals_finite_differences(settings, scale):
-    data = read_training_set(*random_data())
-    design = ChainDesign(CRFClassifier(**settings), data)
+@pytest.mark.parametrize("is_partial", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"all_possible_states": True},
+        {"min_freq": 2},
+        {"order": 2, "class_weight": "balanced"},
+        {"edge_features": ["common", "vector"], "constraints": ALL_BUT_C_TO_C},
+        {"edge_features": "all", "order": 2, "class_weight": {"a": 5}},
+    ],
+)
+def test_gradient_equals_finite_differences(settings, is_partial, scale):
+    X, y, weights = random_data()
+    if is_partial:
+        y[3][2], y[5][0] = ANY, {"a", "b"}
+    data = read_training_set(X, y, weights)
+    crf = CRFClassifier(**settings)
+    design = design_for(crf, data, checked_steps(crf, data))
     point = scale * np.random.default_rng(1).normal(size=design.task.layout.size)
     with Threads(1) as threads:
-        problem = design.problem(design.loss(data, threads), data, c1=0, c2=0.3 / scale, tol=0)
+        problem = design.problem(design.loss(data, threads), c1=0, c2=0.3 / scale, tol=0)
         assert_gradient_matches(problem.evaluate, point)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2, 9])
 def test_shards_and_blocks_add_up_to_the_whole(n_jobs, monkeypatch):
     data = read_training_set(*random_data())
-    design = ChainDesign(CRFClassifier(), data)
+    design = design_for(CRFClassifier(), data, None)
     point = np.random.default_rng(1).normal(size=design.task.layout.size)
     with Threads(1) as threads:
         whole = design.loss(data, threads).value_and_gradient(point)

@@ -34,7 +34,7 @@ def test_scores_and_gradient_are_the_matrix_products(n_labels):
     weights, intercept = rng.normal(size=len(pattern.labels)), rng.normal(size=n_labels)
     W = selection.to_features(weights)
     assert_array_equal(W.toarray() != 0, (X != 0).T @ np.eye(n_labels)[codes] > 0)
-    assert_allclose(selection.from_features(W), weights, rtol=1e-14)
+    assert_allclose(pattern.gather(selection.sum_twins(W)), weights, rtol=1e-14)
 
     scores = LinearMap(pattern, weights, intercept).scores(tokens)
     assert_allclose(scores, intercept + (X @ W).toarray(), atol=1e-12)
@@ -43,7 +43,8 @@ def test_scores_and_gradient_are_the_matrix_products(n_labels):
     gradient = LinearMap(pattern, np.zeros_like(weights), np.zeros(n_labels))
     gradient.add_gradient(tokens, residuals)
     gradient.settle()
-    expected = selection.from_features(sparse.csr_array(X.T @ residuals)) / selection.multiplicity
+    summed = selection.sum_twins(sparse.csr_array(X.T @ residuals))
+    expected = pattern.gather(summed) / selection.multiplicity
     assert_allclose(gradient.weights, expected, atol=1e-12)
     assert_allclose(gradient.intercept, residuals.sum(axis=0), atol=1e-12)
 

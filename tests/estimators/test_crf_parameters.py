@@ -1,7 +1,6 @@
 """What each parameter of CRFClassifier does."""
 
 from collections import Counter
-from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -143,6 +142,13 @@ BAD = {
     "min_freq": [0, 0.5],
     "fit_intercept": ["False"],
     "all_possible_states": [None],
+    "order": [0, 3, "2", True, 1.0],
+    "edge_features": ["w", 3, [["w"]], True],
+    "constraints": ["BIO", [("A",)], ["AB"], 1],
+    "class_weight": ["auto", {"A": 0}, {"A": np.nan}, [1, 2]],
+    "early_stopping": [1.0, 0, "yes", None],
+    "n_iter_no_change": [0, 1.5],
+    "random_state": [-1, "0", 0.5],
     "warm_start": ["no"],
     "n_jobs": [0, 1.5, 10**6],
     "verbose": [-1, "yes"],
@@ -181,6 +187,6 @@ def test_warm_start_on_another_width_names_the_old_and_the_new():
 def test_editing_state_features_does_not_change_what_the_model_reports():
     model = CRFClassifier().fit(*make_dicts())
     before = dict(model.state_features_)
-    with suppress(AttributeError):  # a read-only mapping is fine too
+    with pytest.raises(TypeError, match="read-only"):
         model.state_features_.clear()
     assert model.state_features_ == before

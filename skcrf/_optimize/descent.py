@@ -1,0 +1,43 @@
+"""The loop of the solvers that see the whole gradient at each step."""
+
+from itertools import count
+from typing import Protocol
+
+from .._ragged import Floats
+from .convergence import Convergence
+from .line_search import Point
+from .problem import Iterates, Problem
+
+
+class Stepper(Protocol):
+    def step(self, point: Point, steepest: Floats) -> Point | None:
+        """Return a lower point, if one is found."""
+
+    def rescale(self, weights: Floats) -> None:
+        """Adapt to the curvature here."""
+
+    def restart(self, weights: Floats) -> None:
+        """Forget what earlier steps have shown."""
+
+
+def descend(problem: Problem, weights: Floats, stepper: Stepper) -> Iterates:
+    """Step from `weights` until convergence, or until not even a fresh start gets further."""
+    point, convergence = Point(weights, *problem.evaluate(weights)), Convergence(problem)
+    for iteration in count():
+        steepest = problem.steepest(point.weights, point.gradient)
+        iterate = convergence.check(point.weights, point.value, steepest)
+        yield iterate
+        if iterate.has_converged:
+            return
+        if convergence.has_stalled():
+            break
+        if iteration >= 8 and iteration.bit_count() == 1:  # curvature changes ever more slowly
+            stepper.rescale(point.weights)
+        following = stepper.step(point, steepest)
+        if following is None:
+            stepper.restart(point.weights)
+            following = stepper.step(point, steepest)
+        if following is None:
+            break
+        point = following
+    yield iterate._replace(has_converged=convergence.is_end_credible())

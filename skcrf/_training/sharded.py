@@ -1,0 +1,34 @@
+"""A loss as a sum over shards, added up on threads."""
+
+from typing import Any
+
+from .._ragged import Floats
+from .threads import Threads
+
+
+class ThreadedLoss:
+    """Adds up shards, always in the same order. Their blocks are the stochastic solvers' batches."""
+
+    def __init__(self, shards: list[Any], threads: Threads) -> None:
+        self.shards, self._threads = shards, threads
+        self._batches = [(shard, examples) for shard in shards for examples in shard.examples]
+        self.n_batches = len(self._batches)
+
+    def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
+        return self._sum("value_and_gradient", weights)
+
+    def curvature(self, weights: Floats) -> tuple[Floats, Floats]:
+        return self._sum("curvature", weights)
+
+    def batch_value_and_gradient(self, weights: Floats, batch: int) -> tuple[float, Floats]:
+        shard, examples = self._batches[batch]
+        return shard.block_value_and_gradient(weights, examples)
+
+    def _sum(self, method: str, weights: Floats) -> tuple[Any, Floats]:
+        each = self._threads.while_open
+        results = self._threads.map(lambda one: getattr(one, method)(weights, each), self.shards)
+        first, second = results[0]
+        for result in results[1:]:
+            first += result[0]
+            second += result[1]
+        return first, second
