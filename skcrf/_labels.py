@@ -150,7 +150,7 @@ class LabelReader:
         if isinstance(label, Set):
             if not label:
                 raise ValueError(f"{place} is an empty set. For an unknown label, use skcrf.ANY.")
-            value = frozenset(self._plain(one, f"a member of {place}") for one in label)
+            value: Any = frozenset(self._plain(one, f"a member of {place}") for one in label)
             value = value if len(value) > 1 else min(value)
         else:
             value = label if label is ANY else self._plain(label, place)

@@ -1,12 +1,20 @@
 """Check true and predicted sequences against each other, and flatten them for scikit-learn."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Set
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skcrf._labels import as_list, check_spellings, kind_of, per_token, read_weights
+from skcrf._labels import (
+    ANY,
+    as_list,
+    check_spellings,
+    kind_of,
+    per_token,
+    read_labels,
+    read_weights,
+)
 from skcrf._ragged import Floats, Ints, iter_sequences
 from skcrf._spans import find_spans
 
@@ -24,15 +32,21 @@ class CodedPairs(NamedTuple):
     selected: list[int]  # the codes to score
 
 
-def sequence_pairs(
-    y_true: Any, y_pred: Any, sample_weight: Any
-) -> tuple[Labels, Labels, Floats | None]:
-    """Return both as lists of lists, and a weight per sequence."""
+def sequence_hits(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[list[bool], Floats]:
+    """Return whether each sequence is right wherever its label is known, and its weight."""
     true, predicted = _aligned(y_true, y_pred)
-    weights = _weights(sample_weight, true)
-    if weights is None:
-        return true, predicted, None
-    return true, predicted, np.array([w.sum() / max(w.size, 1) for w in weights])
+    hits = [all(map(_agrees, a, b)) for a, b in zip(true, predicted, strict=True)]
+    weights = np.array([not row or any(a is not ANY for a in row) for row in true], dtype=float)
+    if (given := _weights(sample_weight, true)) is not None:
+        weights *= [w.sum() / max(w.size, 1) for w in given]
+    _check_counted(weights)
+    return hits, weights
+
+
+def token_hits(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[list[bool], Floats | None]:
+    """Return whether each token with a known label is right, and its weight."""
+    true, predicted, weights = _known_tokens(*_aligned(y_true, y_pred), sample_weight)
+    return list(map(_agrees, true, predicted)), weights
 
 
 def token_pairs(
@@ -40,9 +54,13 @@ def token_pairs(
 ) -> CodedPairs:
     """Return a pair per token. As codes, labels are safe from NumPy's string conversions."""
     true, predicted = _aligned(y_true, y_pred)
-    weights = _weights(sample_weight, true)
-    flat_weights = None if weights is None else per_token(weights, list(map(len, true)))
-    return _coded(list(chain(*true)), list(chain(*predicted)), flat_weights, labels)
+    _refuse(
+        true,
+        Set,
+        "scores by label need to know which label was missed. Put skcrf.ANY there to leave the "
+        "token out, or use flat_accuracy_score",
+    )
+    return _coded(*_known_tokens(true, predicted, sample_weight), labels)
 
 
 def entity_pairs(
@@ -50,6 +68,12 @@ def entity_pairs(
 ) -> CodedPairs:
     """Return a pair of types for each stretch of tokens that is an entity on either side."""
     true, predicted = _aligned(y_true, y_pred)
+    _refuse(
+        true,
+        Set | type(ANY),
+        "entities can be read only from complete tags. Score the fully labelled sequences, or use "
+        "a flat metric, which leaves skcrf.ANY out",
+    )
     weights = _weights(sample_weight, true)
     true_types, predicted_types = (
         {
@@ -85,6 +109,35 @@ def entity_pairs(
         entity_weights,
         labels,
     )
+
+
+def _agrees(true: Any, predicted: Any) -> bool:
+    return true is ANY or true == predicted or (isinstance(true, Set) and predicted in true)
+
+
+def _refuse(true: Labels, kind: Any, reason: str) -> None:
+    if any(issubclass(found, kind) for found in set(map(type, chain(*true)))):
+        for index, labels in enumerate(true):
+            for position, label in enumerate(labels):
+                if isinstance(label, kind):
+                    raise ValueError(f"y_true[{index}][{position}] is {label!r:.80}, but {reason}.")
+
+
+def _known_tokens(
+    true: Labels, predicted: Labels, sample_weight: Any
+) -> tuple[list[Any], list[Any], Floats | None]:
+    """Flatten the labels and their weights, without the tokens whose true label is ANY."""
+    is_known = [label is not ANY for label in chain(*true)]
+    weights = None
+    if (given := _weights(sample_weight, true)) is not None:
+        weights = per_token(given, list(map(len, true)))[is_known]
+    _check_counted(is_known if weights is None else weights)
+    return [*compress(chain(*true), is_known)], [*compress(chain(*predicted), is_known)], weights
+
+
+def _check_counted(weights: Any) -> None:
+    if not np.any(weights):
+        raise ValueError("y_true has no tokens with a known label, so there is nothing to score.")
 
 
 def _coded(
@@ -136,7 +189,12 @@ def _aligned(y_true: Any, y_pred: Any) -> tuple[Labels, Labels]:
             )
     if not any(true):
         raise ValueError("y_true has no tokens, so there is nothing to score.")
-    _check_labels(true, predicted)
+    if any(issubclass(found, Set | type(ANY)) for found in set(map(type, chain(*true)))):
+        named = read_labels(true, "y_true").classes()
+        _check_counted(len(named))
+        _check_labels([named], predicted)
+    else:
+        _check_labels(true, predicted)
     return true, predicted
 
 

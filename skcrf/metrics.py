@@ -1,4 +1,8 @@
-"""Scores for label sequences: by token, by whole sequence and by entity."""
+"""Scores for label sequences: by token, by whole sequence and by entity.
+
+Tokens with `skcrf.ANY` in ``y_true`` are left out, and the accuracies take any label of a set as
+right. Scores by label refuse sets, and entity scores refuse both.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -6,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from skcrf._scoring_input import CodedPairs, entity_pairs, sequence_pairs, token_pairs
+from skcrf._scoring_input import CodedPairs, entity_pairs, sequence_hits, token_hits, token_pairs
 
 __all__ = [
     "entity_classification_report",
@@ -33,8 +37,8 @@ def flat_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
     sample_weight : list of n_sequences numbers or lists of numbers, default=None
         A weight per sequence, or per token.
     """
-    pairs = token_pairs(y_true, y_pred, sample_weight)
-    return float(np.average(pairs.true == pairs.predicted, weights=pairs.weights))
+    is_right, weights = token_hits(y_true, y_pred, sample_weight)
+    return float(np.average(is_right, weights=weights))
 
 
 def sequence_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -46,8 +50,7 @@ def sequence_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     sample_weight : list of n_sequences numbers or lists of numbers, default=None
         A weight per sequence, or per token. A sequence weighs the mean of its tokens' weights.
     """
-    true, predicted, weights = sequence_pairs(y_true, y_pred, sample_weight)
-    is_right = [a == b for a, b in zip(true, predicted, strict=True)]
+    is_right, weights = sequence_hits(y_true, y_pred, sample_weight)
     return float(np.average(is_right, weights=weights))
 
 

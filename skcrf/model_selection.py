@@ -1,7 +1,6 @@
 """Cross-validation helpers for estimators of sequences."""
 
 from collections.abc import Mapping, Sequence, Sized
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
+from skcrf._labels import read_labels
 from skcrf._ragged import Floats, Ints, SequenceList, iter_sequences
 
 __all__ = ["cross_val_predict_proba"]
@@ -64,6 +64,7 @@ def cross_val_predict_proba(
                 f"y[{index}] must be a list of labels, found {labels!r:.80}. Wrap a single "
                 "sequence in a list. With one label per sequence, use cross_val_predict."
             )
+    given = read_labels(y).classes()
     folds = list(check_cv(cv).split(X, y, groups))
     tested = [index for _, test in folds for index in test]
     if not folds or sorted(tested) != list(range(len(X))):
@@ -85,9 +86,8 @@ def cross_val_predict_proba(
         for train, test in folds
     )
 
-    # Custom folds may keep a label out of every training set. A free label is not a class.
-    given = {label for label in chain(*y) if isinstance(label, str | int | np.integer | np.bool_)}
-    classes = sorted(given.union(*(fold_classes for fold_classes, _ in results)))
+    # Custom folds may keep a label out of every training set.
+    classes = sorted(set(given).union(*(fold_classes for fold_classes, _ in results)))
     column_of = {label: column for column, label in enumerate(classes)}
     marginals = SequenceList([None] * len(X))
     for (_, test), (fold_classes, fold_marginals) in zip(folds, results, strict=True):

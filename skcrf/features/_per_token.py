@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skcrf._ragged import SequenceList
+from skcrf._ragged import Ints, SequenceList
 from skcrf.features._token_table import TokenTable, TokenTransformer
 
 
@@ -46,14 +47,17 @@ class PerToken(TokenTransformer):
             Each is a list of tokens, or has a row per token (an array, a sparse matrix or a
             pandas DataFrame).
         y : iterable of n_sequences label lists, default=None
-            The transformer gets them as one flat array.
+            The transformer gets them as one flat array. If some are `skcrf.ANY` or sets, a
+            transformer with any part that requires `y` is fitted on the other tokens alone, and
+            any other transformer on all tokens, without `y`.
 
         Returns
         -------
         self
         """
         transformer, table = self._unfitted(), TokenTable.for_training(X)
-        transformer.fit(table.rows, None if y is None else table.labels(y))
+        tokens, labels = _training_tokens(transformer, table, y)
+        transformer.fit(table.take(tokens), labels)
         self.transformer_ = transformer
         return self
 
@@ -70,11 +74,16 @@ class PerToken(TokenTransformer):
         list of n_sequences sequences
         """
         transformer, table = self._unfitted(), TokenTable.for_training(X)
-        labels = None if y is None else table.labels(y)
+        tokens, labels = _training_tokens(transformer, table, y)
+        rows = table.take(tokens)
         if hasattr(transformer, "fit_transform"):
-            rows = transformer.fit_transform(table.rows, labels)
+            rows = transformer.fit_transform(rows, labels)
         else:
-            rows = transformer.fit(table.rows, labels).transform(table.rows)
+            rows = transformer.fit(rows, labels).transform(rows)
+        if len(tokens) < table.n_tokens:
+            others = np.setdiff1d(np.arange(table.n_tokens), tokens)
+            parts = [rows, transformer.transform(table.take(others))]
+            rows = table.merged(parts, np.r_[tokens, others])
         sequences = table.rebuild(rows)
         self.transformer_ = transformer
         return sequences
@@ -116,3 +125,23 @@ class PerToken(TokenTransformer):
                 "classifier in TokenScores, and a function in FunctionTransformer."
             )
         return clone(self.transformer)
+
+
+def _is_supervised(part: Any) -> bool:
+    # SelectKBest and its kin are not tagged, because a score_func may do without y.
+    return isinstance(part, BaseEstimator) and (
+        get_tags(part).target_tags.required or hasattr(part, "score_func")
+    )
+
+
+def _training_tokens(transformer: Any, table: TokenTable, y: Any) -> tuple[Ints, Any]:
+    """Return the tokens to fit on, and their labels or None."""
+    everything = np.arange(table.n_tokens)
+    if y is None:
+        return everything, None
+    # A Pipeline's or a ColumnTransformer's tags do not tell what its parts require.
+    parts = [transformer, *transformer.get_params(deep=True).values()]
+    if any(map(_is_supervised, parts)):
+        return table.labelled(y)
+    tokens, labels = table.labels(y)
+    return everything, labels if len(tokens) == table.n_tokens else None

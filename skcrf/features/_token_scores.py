@@ -78,6 +78,7 @@ class TokenScores(TokenTransformer):
             Each is a list of tokens, or has a row per token (an array, a sparse matrix or a
             pandas DataFrame).
         y : iterable of n_sequences label lists
+            The classifier does not train on tokens that have `skcrf.ANY` or a set.
         groups : ignored
             Only `fit_transform` makes folds.
 
@@ -86,7 +87,8 @@ class TokenScores(TokenTransformer):
         self
         """
         method, table = self._checked_method(), TokenTable.for_training(X)
-        self._fit_all(table, table.labels(y), method)
+        tokens, labels = table.labelled(y)
+        self._fit_all(table.take(tokens), labels, method)
         return self
 
     def fit_transform(self, X: Any, y: Any, groups: Any = None) -> SequenceList:
@@ -106,11 +108,23 @@ class TokenScores(TokenTransformer):
             lowest decision value.
         """
         method, table = self._checked_method(), TokenTable.for_training(X)
-        labels, folds = table.labels(y), _token_folds(self.cv, table.offsets, groups)
+        (tokens, labels), folds = table.labelled(y), _token_folds(self.cv, table.offsets, groups)
+        # From here on, a fold's training tokens are indices into the labelled ones.
+        folds = [(tokens.searchsorted(a[np.isin(a, tokens)]), b) for a, b in folds]
+        if not all(len(train) for train, _ in folds):
+            raise ValueError(
+                "A fold of cv has only skcrf.ANY or sets to train on. Give single labels to tokens "
+                "of more sequences, or choose other folds."
+            )
         classes = np.unique(labels)
         parts = Parallel(n_jobs=self.n_jobs)(
             delayed(_held_out_scores)(
-                self.classifier, method, classes, table.take(train), labels[train], table.take(test)
+                self.classifier,
+                method,
+                classes,
+                table.take(tokens[train]),
+                labels[train],
+                table.take(test),
             )
             for train, test in folds
         )
@@ -118,7 +132,7 @@ class TokenScores(TokenTransformer):
         for (_, test), part in zip(folds, parts, strict=True):
             scores[test] = part
         sequences = _rebuild(table, scores)
-        self._fit_all(table, labels, method)
+        self._fit_all(table.take(tokens), labels, method)
         return sequences
 
     def transform(self, X: Any) -> SequenceList:
@@ -152,8 +166,8 @@ class TokenScores(TokenTransformer):
         check_is_fitted(self)
         return np.array([f"score[{label}]" for label in self.classes_], dtype=object)
 
-    def _fit_all(self, table: TokenTable, labels: NDArray[Any], method: str) -> None:
-        self.classifier_ = _fitted(self.classifier, table.rows, labels)
+    def _fit_all(self, rows: Any, labels: NDArray[Any], method: str) -> None:
+        self.classifier_ = _fitted(self.classifier, rows, labels)
         self.classes_, self.method_ = np.unique(labels), method
 
     def _checked_method(self) -> str:

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from skcrf._labels import class_array, read_labels
+from skcrf._labels import class_array, members, read_labels
 from skcrf._ragged import Ints, SequenceList, iter_sequences, offsets_of, split
 from skcrf.features._values import is_number
 
@@ -55,17 +55,36 @@ class TokenTable(NamedTuple):
     def n_tokens(self) -> int:
         return int(self.offsets[-1])
 
-    def labels(self, y: Any) -> NDArray[Any]:
-        """Return the label of each row."""
+    def labels(self, y: Any) -> tuple[Ints, NDArray[Any]]:
+        """Return the rows that have one label, as opposed to ANY or a set, and their labels."""
         labels = read_labels(y)
         labels.check_lengths(self.offsets)
-        return class_array(labels.values)[labels.codes]
+        is_exact = labels.is_exact
+        tokens = np.flatnonzero(is_exact[labels.codes])
+        values = class_array([value for value in labels.values if len(members(value)) == 1])
+        return tokens, values[(is_exact.cumsum() - 1)[labels.codes[tokens]]]
+
+    def labelled(self, y: Any) -> tuple[Ints, NDArray[Any]]:
+        """Return `labels`, for an estimator that cannot do without."""
+        tokens, labels = self.labels(y)
+        if not len(tokens):
+            raise ValueError(
+                "Every label in y is skcrf.ANY or a set, so a supervised estimator has nothing to "
+                "learn from. Give some tokens a single label."
+            )
+        return tokens, labels
 
     def take(self, tokens: Ints) -> Any:
         """Return some of the rows."""
+        if np.array_equal(tokens, np.arange(self.n_tokens)):
+            return self.rows
         if isinstance(self.rows, list):
             return [self.rows[token] for token in tokens.tolist()]
         return getattr(self.rows, "iloc", self.rows)[tokens]
+
+    def merged(self, parts: list[Any], tokens: Ints) -> Any:
+        """Return one table in the tokens' order, from parts whose rows stand for `tokens`."""
+        return self._replace(rows=_stack(dict(enumerate(parts)))).take(np.argsort(tokens))
 
     def rebuild(self, rows: Any) -> SequenceList:
         """Return the samples with these rows as their tokens."""
