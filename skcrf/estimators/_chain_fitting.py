@@ -86,7 +86,7 @@ def fit(
     data = read_training_set(X, y, sample_weight).with_weight()
     allowed, rng = checked_steps(settings, data), check_random_state(settings.random_state)
     if X_val is not None:
-        validation = _read_validation(X_val, y_val, data)
+        validation = _read_validation(X_val, y_val, data, settings.constraints)
     elif settings.early_stopping:
         data, validation = hold_out(data, settings.early_stopping, rng)
 
@@ -117,12 +117,19 @@ def fit(
     return attributes(lambda w: finished(design.model(w), firmness))(iterate, n_iter) | extra
 
 
-def _read_validation(X_val: Any, y_val: Any, data: TrainingSet) -> TrainingSet:
+def _read_validation(X_val: Any, y_val: Any, data: TrainingSet, constraints: Any) -> TrainingSet:
     try:
         batch, labels = encode(X_val, data.batch.vocabulary), read_labels(y_val)
         labels.check_lengths(batch.offsets)
-        labels.membership(classes_of(data.labels))
-        return TrainingSet(batch, labels, np.ones(len(batch)), np.arange(len(batch))).with_weight()
+        labels.membership(classes := classes_of(data.labels))
+        if batch.n_tokens and set(classes).isdisjoint(labels.classes()):
+            raise ValueError("no token has a label from training, so there is nothing to score.")
+        positions = np.arange(len(batch))
+        if constraints not in (None, "observed"):  # new data may well have unobserved steps
+            classes = sorted({*classes, *labels.classes()})
+            allowed = allowed_steps(constraints, classes, labels)
+            check_obeyed(constraints, allowed, classes, labels, positions)
+        return TrainingSet(batch, labels, np.ones(len(batch)), positions).with_weight()
     except (TypeError, ValueError) as error:
         raise type(error)(f"In X_val and y_val: {error}") from None
 

@@ -28,7 +28,9 @@ def hold_out(data: TrainingSet, share: Any, rng: Any) -> tuple[TrainingSet, Trai
     rank[order] = np.arange(len(order))
     last_of_code = np.full(len(data.labels.values), -1)
     np.maximum.at(last_of_code, data.labels.codes, np.repeat(rank, lengths))
-    held = np.delete(order, last_of_code[last_of_code >= 0])[: int(np.ceil(share * len(order)))]
+    spare = np.delete(order, last_of_code[last_of_code >= 0])
+    has_label = np.repeat(np.arange(len(lengths)), lengths)[~data.labels.is_free[data.labels.codes]]
+    held = spare[np.isin(spare, has_label)][: int(np.ceil(share * len(np.unique(has_label))))]
     if not len(held):
         raise ValueError(
             f"early_stopping has nothing to hold out: the {len(order)} sequences are all needed "
@@ -50,6 +52,9 @@ class EarlyStopping:
         self._data, self._model_at = validation, model_at
         self._patience, self._by_accuracy = patience, by_accuracy
         self.scores: list[float] = []
+        labels = validation.labels
+        is_known = ~labels.is_free[labels.codes]
+        self._token_weights = np.repeat(validation.weights, np.diff(labels.offsets)) * is_known
 
     def should_stop(self, iterate: Iterate) -> bool:
         self.scores.append(self._score(self._model_at(iterate.weights)))
@@ -64,7 +69,7 @@ class EarlyStopping:
         allows, lengths = data.labels.membership(model.classes), np.diff(data.batch.offsets)
         if self._by_accuracy:
             is_right = allows[data.labels.codes, decode(model, data.batch)]
-            return float(np.average(is_right, weights=np.repeat(data.weights, lengths)))
+            return float(np.average(is_right, weights=self._token_weights))
         allows[~allows.any(axis=1)] = True  # no weights could help with a label that they lack
         values = log_likelihoods(model, data.batch, allows, data.labels.codes)
         if not (counts := np.isfinite(values) & (lengths > 0)).any():

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._labels import read_labels
+from .._labels import as_list, read_labels
 from .._optimize.problem import Problem
 from .._ragged import Floats
 from .._training.selection import FeatureCounts
@@ -97,6 +97,7 @@ class Update:
 def _grown_classes(model: ChainModel | None, data: TrainingSet, declared: Any) -> list[Any]:
     known = [] if model is None else model.classes
     if declared is not None:
+        declared = as_list(declared, "classes", "Put them in one.")
         given = read_labels([declared], "[classes]")
         if known:
             given.membership(known)  # refuses labels of another type

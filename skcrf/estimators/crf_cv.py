@@ -56,7 +56,7 @@ class CRFClassifierCV(WeightedChain):
         folds means ``GroupKFold``.
     scoring : str or callable, default=None
         A name for `skcrf.metrics.get_scorer`, such as "entity_f1", or a scorer. By default,
-        token accuracy.
+        token accuracy. A scorer gets ``X`` vectorized, in a form that the model's methods take.
     max_iter, tol, fit_intercept, min_freq, all_possible_states, order, edge_features, \
 constraints, class_weight, n_jobs
         As in `CRFClassifier`. The solver is L-BFGS, and the `n_jobs` threads share each fit.
@@ -131,12 +131,15 @@ constraints, class_weight, n_jobs
         checked_steps(self, data.with_weight())
         is_count = self.cv is None or is_integer(self.cv)
         splitter = (
-            GroupKFold(self.cv or 5) if groups is not None and is_count else check_cv(self.cv)
+            GroupKFold(5 if self.cv is None else self.cv)
+            if groups is not None and is_count
+            else check_cv(self.cv)
         )
         grid = [{"c1": float(c1), "c2": float(c2)} for c1 in self.c1s for c2 in self.c2s]
 
         scores, sizes = [], []
-        for train, test in splitter.split(data.positions, groups=groups):
+        for fold in splitter.split(data.positions, groups=groups):
+            train, test = (data.positions[part] for part in map(np.asarray, fold))  # masks too
             scores.append(np.zeros(len(grid)))
             sizes.append(np.zeros(len(grid)))
             held = data.take(test)
@@ -147,7 +150,8 @@ constraints, class_weight, n_jobs
                 )
                 if not np.isfinite(score):
                     raise ValueError(f"scoring gave {score} at {grid[index]}, so none is best.")
-                scores[-1][index], sizes[-1][index] = score, np.count_nonzero(crf._model.vector())
+                scores[-1][index] = score
+                sizes[-1][index] = np.count_nonzero(np.nan_to_num(crf._model.vector(), neginf=0))
                 if self.verbose:
                     print(f"fold {len(scores)}, {grid[index]}: {score:.4f}", flush=True)
         if not scores:
@@ -196,7 +200,7 @@ constraints, class_weight, n_jobs
 
 
 def _neighbours_in_turn(grid: list[dict[str, float]]) -> list[int]:
-    """Order the candidates so that each differs little from the last: c2 falls and rises in turn."""
+    """Order candidates so that each differs little from the last: c2 falls and rises in turn."""
     c1s = sorted({candidate["c1"] for candidate in grid}, reverse=True)
 
     def place(index: int) -> tuple[int, float]:
