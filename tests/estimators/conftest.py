@@ -1,15 +1,22 @@
 import pytest
 from sklearn.base import clone
 
-from skcrf import CRFClassifier
+from skcrf import CRFClassifier, CRFClassifierCV
 from tests.estimators.helpers import EQUAL, UNEQUAL, make_dicts
 
 # A sequence labeller listed here gets the tests of input, behaviour, saving and scikit-learn.
-ESTIMATORS = [CRFClassifier()]
+BASIC = [CRFClassifier()]
+ESTIMATORS = [*BASIC, CRFClassifierCV(c2s=(1.0,), cv=2)]
 
 
 @pytest.fixture(params=ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
 def estimator(request):
+    return clone(request.param)
+
+
+@pytest.fixture(params=BASIC, ids=lambda estimator: type(estimator).__name__)
+def basic_estimator(request):
+    """For slow tests, of what cross-validation leaves to the estimator that it tunes."""
     return clone(request.param)
 
 

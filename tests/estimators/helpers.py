@@ -7,6 +7,9 @@ import sys
 import numpy as np
 from numpy.testing import assert_allclose
 
+from skcrf import ANY
+from skcrf.datasets import convert_tags
+
 LABELS = ("A", "B", "C")
 UNEQUAL, EQUAL = (1, 4, 2, 5, 3), (4,)
 
@@ -50,6 +53,21 @@ def as_dicts(X):
 def relabelled(y, labels):
     new = dict(zip(LABELS, labels, strict=True))
     return [[new[label] for label in row] for row in y]
+
+
+def as_tags(y, scheme="bio"):
+    """Return the labels as well-formed tags, in which every entity has one type."""
+    return [convert_tags(row, scheme) for row in relabelled(y, ["O", "B-X", "I-X"])]
+
+
+def partly_hidden(y, seed=0):
+    """Return the labels with a fifth turned into ANY, and a fifth into sets."""
+    rng, classes = np.random.default_rng(seed), sorted({label for row in y for label in row})
+
+    def hidden(label):
+        return [ANY, {label, classes[rng.integers(len(classes))]}, *[label] * 3][rng.integers(5)]
+
+    return [[hidden(label) for label in row] for row in y]
 
 
 def marginals(model, X):

@@ -5,6 +5,8 @@ from itertools import pairwise, product
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from skcrf import ANY
+
 
 def named_values(token):
     if not isinstance(token, dict):
@@ -12,8 +14,8 @@ def named_values(token):
     return [(f"{k}={v}", 1) if isinstance(v, str) else (k, v) for k, v in token.items()]
 
 
-def log_probabilities(model, sequence):
-    """Return {path: log p(path | sequence)}, from the public fitted attributes alone."""
+def path_scores(model, sequence):
+    """Return {path: score}, from the public fitted attributes alone."""
     classes, weights = model.classes_.tolist(), model.state_features_
     unary = model.intercept_ + [
         [sum(v * weights.get((name, c), 0) for name, v in named_values(token)) for c in classes]
@@ -24,14 +26,45 @@ def log_probabilities(model, sequence):
     paths = np.array(list(product(range(len(classes)), repeat=len(sequence))))
     scores = unary[np.arange(len(sequence)), paths].sum(axis=1)
     scores += model.transitions_[paths[:, :-1], paths[:, 1:]].sum(axis=1)
-    return dict(
-        zip(product(classes, repeat=len(sequence)), scores - logsumexp(scores), strict=True)
+    if hasattr(model, "triples_"):
+        scores += model.triples_[paths[:, :-2], paths[:, 1:-1], paths[:, 2:]].sum(axis=1)
+    for t in range(1, len(sequence)):
+        values = dict(named_values(sequence[t]))
+        step = np.zeros((len(classes),) * 2)
+        for (name, a, b), weight in model.edge_features_.items():
+            step[classes.index(a), classes.index(b)] += weight * values.get(name, 0)
+        scores += step[paths[:, t - 1], paths[:, t]]
+    return dict(zip(product(classes, repeat=len(sequence)), scores, strict=True))
+
+
+def agrees(path, labels):
+    return all(
+        given is ANY or label in (given if isinstance(given, set) else {given})
+        for label, given in zip(path, labels, strict=True)
     )
 
 
+def log_probabilities(model, sequence, known=None):
+    """Return {path: log p(path | sequence, known)} for the paths that are possible."""
+    scores = {
+        path: score
+        for path, score in path_scores(model, sequence).items()
+        if score > -np.inf and (known is None or agrees(path, known))
+    }
+    log_z = logsumexp(list(scores.values()))
+    return {path: score - log_z for path, score in scores.items()}
+
+
+def log_likelihood(model, sequence, labels):
+    paths = log_probabilities(model, sequence)
+    return np.logaddexp.reduce([value for path, value in paths.items() if agrees(path, labels)])
+
+
 def objective(model, X, y, sample_weight=1.0):
-    losses = [-log_probabilities(model, x)[tuple(row)] for x, row in zip(X, y, strict=True)]
+    losses = [-log_likelihood(model, x, row) for x, row in zip(X, y, strict=True)]
     w = np.r_[model.coef_.ravel(), model.start_, model.end_, model.transitions_.ravel()]
+    w = np.r_[w, np.ravel(getattr(model, "triples_", [])), list(model.edge_features_.values())]
+    w = w[np.isfinite(w)]
     return np.multiply(sample_weight, losses).sum() + model.c1 * abs(w).sum() + model.c2 * w @ w
 
 

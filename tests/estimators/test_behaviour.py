@@ -83,7 +83,7 @@ def test_read_only_memory_mapped_input(estimator, tmp_path):
     assert_array_equal(marginals(estimator.fit(mapped, y), mapped), expected)
 
 
-def test_weights_do_not_depend_on_the_hash_seed(estimator):
+def test_weights_do_not_depend_on_the_hash_seed(basic_estimator):
     code = """
 import pickle, sys
 from tests.estimators.helpers import make_dicts, marginals
@@ -92,9 +92,9 @@ X = [[{**t, "set": {t["w"], t["noise"], "a", "b"}} for t in x] for x in X]
 model = pickle.loads(bytes.fromhex(sys.argv[1])).fit(X, y)
 print(marginals(model, X).tolist(), getattr(model, "state_features_", None))
 """
-    if "n_jobs" in estimator.get_params():
-        estimator.set_params(n_jobs=2)
+    if "n_jobs" in basic_estimator.get_params():
+        basic_estimator.set_params(n_jobs=2)
     first, second = (
-        run_python(code, pickle.dumps(estimator).hex(), PYTHONHASHSEED=s) for s in "12"
+        run_python(code, pickle.dumps(basic_estimator).hex(), PYTHONHASHSEED=s) for s in "12"
     )
     assert first == second != ""

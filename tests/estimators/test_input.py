@@ -106,11 +106,11 @@ def test_one_label(estimator):
     assert_allclose(marginals(estimator, X), 1)
 
 
-def test_a_million_tokens(estimator):
+def test_a_million_tokens(basic_estimator):
     codes = np.arange(10**6) // 2 % 2
     X, y = [sparse.csr_array(np.eye(2)[codes])], [codes.tolist()]
-    assert estimator.fit(X, y).score(X, y) == 1
-    assert_allclose(marginals(estimator, X).sum(axis=1), 1, rtol=1e-9)
+    assert basic_estimator.fit(X, y).score(X, y) == 1
+    assert_allclose(marginals(basic_estimator, X).sum(axis=1), 1, rtol=1e-9)
 
 
 @pytest.mark.parametrize("value", [1e4, 1e18, 1e100, 1.7e308, -1.7e308])

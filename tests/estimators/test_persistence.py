@@ -117,8 +117,9 @@ def test_a_newer_format_is_refused(estimator, fitted):
 
 @pytest.mark.parametrize("mmap_mode", [None, "r"])
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_every_format_still_loads(version, mmap_mode):
-    path = Path(__file__).parent / "saved" / f"format_{version}.joblib"
+@pytest.mark.parametrize("kind", ["", "_rich"])
+def test_every_format_still_loads(version, kind, mmap_mode):
+    path = Path(__file__).parent / "saved" / f"format_{version}{kind}.joblib"
     model = joblib.load(path, mmap_mode=mmap_mode)
     answers = json.loads(path.with_suffix(".json").read_text())
     assert model.predict(answers["X"]) == answers["labels"]

@@ -1,4 +1,4 @@
-"""Write a tiny model and its answers: ``python -m tests.estimators.saved.make``.
+"""Write two tiny models and their answers: ``python -m tests.estimators.saved.make``.
 
 Run it once for each new format. The files of earlier formats stay as they are.
 """
@@ -10,7 +10,7 @@ import joblib
 
 from skcrf import CRFClassifier
 from skcrf._persistence import FORMAT
-from tests.estimators.helpers import make_dicts
+from tests.estimators.helpers import as_tags, make_dicts
 
 
 def with_every_kind_of_feature(X):
@@ -20,13 +20,25 @@ def with_every_kind_of_feature(X):
     return [[extended(token) for token in x] for x in X]
 
 
-if __name__ == "__main__":
-    X, y = make_dicts()
-    model = CRFClassifier(c1=0.1, c2=0.5).fit(with_every_kind_of_feature(X), y)
+def write(name, y, **settings):
+    X, _ = make_dicts()
+    model = CRFClassifier(c1=0.1, c2=0.5, **settings).fit(with_every_kind_of_feature(X), y)
     X = with_every_kind_of_feature(make_dicts(4, seed=1)[0])
     proba = [rows.tolist() for rows in model.predict_proba(X)]
-    path = Path(__file__).with_name(f"format_{FORMAT}.joblib")
+    path = Path(__file__).with_name(f"{name}.joblib")
     with path.open("xb") as file:
         joblib.dump(model, file)
     answers = {"X": X, "labels": model.predict(X), "marginals": proba}
     path.with_suffix(".json").write_text(json.dumps(answers) + "\n")
+
+
+if __name__ == "__main__":
+    _, y = make_dicts()
+    write(f"format_{FORMAT}", y)
+    write(
+        f"format_{FORMAT}_rich",
+        as_tags(y),
+        order=2,
+        edge_features=["noise", "size"],
+        constraints="bio",
+    )

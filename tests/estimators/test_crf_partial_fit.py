@@ -1,0 +1,102 @@
+"""Training in batches."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from skcrf import ANY, CRFClassifier
+from tests.estimators.helpers import as_tags, assert_same_marginals, make_arrays, make_dicts
+
+RICH = {"order": 2, "edge_features": "all", "constraints": "bio"}
+
+
+def make_sparse(*arguments, **options):
+    X, y = make_arrays(*arguments, **options)
+    return [sparse.csr_array(x * (x > 0)) for x in X], y
+
+
+def make_far(*arguments, **options):
+    X, y = make_arrays(*arguments, **options)
+    return [x + 20 for x in X], y
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("settings", [{}, {"c1": 0.3}, RICH], ids=["plain", "c1", "rich"])
+@pytest.mark.parametrize("make", [make_dicts, make_arrays, make_sparse, make_far])
+def test_batches_come_close_to_a_full_fit(make, settings, first):
+    (X, y), (X_new, y_new) = make(120), make(200, seed=1)
+    y, y_new, model = as_tags(y), as_tags(y_new), CRFClassifier(**settings)
+
+    def loss(model):
+        return -model.log_likelihood(X_new, y_new).mean()
+
+    at_first = loss(getattr(model, first)(X[:20], y[:20]))
+    for start in range(20, 120, 20):
+        model.partial_fit(X[start : start + 20], y[start : start + 20])
+    assert loss(model) < min(at_first, 1.1 * loss(CRFClassifier(**settings).fit(X, y)))
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd", "cg", "iterative-scaling", "perceptron"])
+def test_features_and_labels_grow(solver):
+    model = CRFClassifier(solver=solver, tol=1e-2, random_state=0)
+    batches = [([[{"w": w} for w in row] for row in (p, p[::-1])] * 3) for p in ("mn", "az")]
+    labels = [[[t["w"].upper() for t in x] for x in X] for X in batches]
+    earlier = dict(model.partial_fit(batches[0], labels[0]).state_features_)
+    model.partial_fit(batches[1], labels[1])
+    assert model.classes_.tolist() == list("AMNZ")
+    assert model.predict(batches[1]) == labels[1]
+    assert earlier.items() < model.state_features_.items()
+
+
+def test_declared_classes():
+    X, y = make_dicts()
+    model = CRFClassifier().partial_fit(X, y, classes=np.array(list("DCBA")))
+    assert model.classes_.tolist() == list("ABCD")
+    assert model.predict_proba(X)[0][0].argmin() == 3
+    with pytest.raises(ValueError, match="'E', which is not in classes"):
+        model.partial_fit(X[:1], [["E"]], classes=list("ABCD"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"c1": 0.5, **RICH}], ids=["plain", "rich"])
+@pytest.mark.parametrize("make", [make_dicts, make_arrays])
+def test_a_loaded_model_goes_on_as_the_original_does(make, settings):
+    (X, y), (X_next, y_next) = make(), make(seed=1)
+    model = CRFClassifier(**settings).fit(X, as_tags(y))
+    loaded = pickle.loads(pickle.dumps(model)).partial_fit(X_next, as_tags(y_next))
+    assert_same_marginals(loaded, model.partial_fit(X_next, as_tags(y_next)), X)
+
+
+def test_observed_steps_add_up_and_a_batch_may_lack_an_edge_key():
+    model = CRFClassifier(constraints="observed", edge_features=["cue"])
+    model.partial_fit([[{"cue": 1}] * 2] * 3, [["B", "C"], ["C", "C"], ["C", "C"]])
+    model.partial_fit([[{"w": 1}] * 2], [["A", "B"]])
+    assert set(model.transition_features_) == {("B", "C"), ("C", "C"), ("A", "B")}
+    assert {name for name, *_ in model.edge_features_} == {"cue"}
+
+
+def test_a_batch_without_labels_changes_nothing():
+    X, y = make_dicts()
+    model = CRFClassifier().fit(X, y).partial_fit(X, [[ANY] * len(row) for row in y])
+    assert_same_marginals(model, CRFClassifier().fit(X, y), X, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("settings", "token", "label", "message"),
+    [
+        ({}, {"size": np.nan}, "D", "size"),
+        ({}, {"new": 1}, 1, "one type"),
+        ({"order": 2}, {}, "A", "order or edge_features changed"),
+        ({"edge_features": "all"}, {}, "A", "order or edge_features changed"),
+        ({"min_freq": 2}, {}, "A", "cannot use min_freq"),
+        ({"class_weight": "balanced"}, {}, "A", "cannot use class_weight"),
+        ({"early_stopping": True}, {}, "A", "cannot use early_stopping"),
+    ],
+)
+def test_a_failure_leaves_the_model_whole(settings, token, label, message):
+    model = CRFClassifier().partial_fit(*make_dicts(8)).set_params(**settings)
+    before = pickle.dumps(model)
+    with pytest.raises((TypeError, ValueError), match=message):
+        model.partial_fit([[token]], [[label]])
+    assert pickle.dumps(model) == before
