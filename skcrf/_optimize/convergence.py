@@ -29,7 +29,7 @@ class Convergence:
         self._problem = problem
         convexity = problem.l2 if problem.l1 is None else np.maximum(problem.l2, problem.l1 / 100)
         # A large input can stand in for an unpenalized weight at almost no cost.
-        assumed = min(convexity.max(initial=0) / 4, problem.sample_curvature)
+        assumed = min(convexity.max(initial=0) / 16, problem.sample_curvature)
         assumed /= max(1, problem.largest_input) ** 2
         self._reach = 0.25 / np.where(convexity > 0, convexity, assumed) if assumed else None
         self._values: list[float] = []

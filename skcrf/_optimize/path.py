@@ -1,7 +1,5 @@
 """One loss under a series of penalties."""
 
-import os
-
 import numpy as np
 
 from .._ragged import Floats
@@ -9,37 +7,35 @@ from .descent import descend
 from .lbfgs import LBFGS
 from .problem import Iterates, Problem
 
-MODE = os.environ.get("MODE", "he")
+_EXTRAPOLATIONS = [
+    (1,),
+    (-1, 2),
+    (1, -3, 3),
+]  # the last point, and a line and a parabola on from it
 
 
 class PenaltyPath:
     """Each problem starts with what L-BFGS learned of the last, and from a guess at its optimum."""
 
-    def __init__(self, start: Floats) -> None:
+    def __init__(self) -> None:
         self._optima: list[Floats] = []
-        self._start, self._stepper = start, None
+        self._stepper: LBFGS
 
     def iterates(self, problem: Problem) -> Iterates:
-        start = self._guess(problem)
-        if self._stepper is None or "h" not in MODE:
-            self._stepper = LBFGS(problem, start)
-        else:
+        if self._optima:
+            start = min(self._guesses(problem), key=lambda guess: problem.evaluate(guess)[0])
             self._stepper.move_to(problem, start)
+        else:
+            start = np.zeros(len(problem.l2))
+            self._stepper = LBFGS(problem, start)
         self._optima = [*self._optima[-2:], start]
         for iterate in descend(problem, start, self._stepper):
             self._optima[-1] = iterate.weights
             yield iterate
 
-    def _guess(self, problem: Problem) -> Floats:
-        """Return the best of the last optimum, and the line and the parabola through the last few."""
-        if not self._optima:
-            return self._start
-        guesses = [self._optima[-1]]
-        if "e" in MODE:
-            for factors in [(-1, 2), (1, -3, 3)][: len(self._optima) - 1]:
-                guess = np.dot(factors, self._optima[-len(factors) :])
-                guesses.append(guess if problem.l1 is None else guess * (guess * guesses[0] > 0))
-        values = [problem.evaluate(guess)[0] for guess in guesses]
-        if os.environ.get("MODE"):
-            print(np.round(values, 1), end=" ")
-        return guesses[np.argmin(values)]
+    def _guesses(self, problem: Problem) -> list[Floats]:
+        optima = self._optima
+        guesses = [np.dot(f, optima[-len(f) :]) for f in _EXTRAPOLATIONS[: len(optima)]]
+        if problem.l1 is None:
+            return guesses
+        return [guess * (guess * optima[-1] > 0) for guess in guesses]  # zeros stay, signs hold

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._ragged import Floats
 from .threads import Threads
 
 
 class ThreadedLoss:
-    """Adds up shards, always in the same order. Their blocks are the stochastic solvers' batches."""
+    """Adds up shards, always in one order. Their blocks are the stochastic solvers' batches."""
 
     def __init__(self, shards: list[Any], threads: Threads) -> None:
         self.shards, self._threads = shards, threads
@@ -20,9 +22,20 @@ class ThreadedLoss:
     def curvature(self, weights: Floats) -> tuple[Floats, Floats]:
         return self._sum("curvature", weights)
 
-    def batch_value_and_gradient(self, weights: Floats, batch: int) -> tuple[float, Floats]:
+    def batch_gradient(self, weights: Floats, batch: int) -> Floats:
         shard, examples = self._batches[batch]
-        return shard.block_value_and_gradient(weights, examples)
+        return shard.block_gradient(weights, examples, True)
+
+    def batch_change(self, weights: Floats, earlier: Floats, batch: int) -> Floats:
+        shard, examples = self._batches[batch]
+        now, then = self._threads.map(
+            lambda point: shard.block_gradient(point, examples, False), [weights, earlier]
+        )
+        return np.subtract(now, then, out=now)
+
+    def batch_mistakes(self, weights: Floats, batch: int) -> tuple[float, Floats]:
+        shard, examples = self._batches[batch]
+        return shard.block_mistakes(weights, examples)
 
     def _sum(self, method: str, weights: Floats) -> tuple[Any, Floats]:
         each = self._threads.while_open

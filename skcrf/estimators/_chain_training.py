@@ -13,6 +13,7 @@ from .._ragged import Floats
 from .._training.centring import Ranges, centred
 from .._training.chain_weights import Block, ChainLayout, blocks_of
 from .._training.edges import edge_pattern, mixing, seen_pairs
+from .._training.emphasis import Emphasis
 from .._training.likelihood import ChainTask, Examples, Likelihood
 from .._training.linear import Pattern, Tokens
 from .._training.selection import BYTES_PER_WEIGHT, FeatureCounts, Selection
@@ -20,7 +21,7 @@ from .._training.sharded import ThreadedLoss
 from .._training.threads import Threads
 from ..features._vocabulary import Vocabulary
 from ._chain_model import ChainModel
-from ._label_rules import as_scores, label_costs
+from ._label_rules import as_scores, code_weights
 from ._training_set import TrainingSet
 
 
@@ -34,7 +35,7 @@ class Summary(NamedTuple):
     counts: FeatureCounts
     ranges: Ranges
     pairs: sparse.csr_array | None  # (n_features, n_classes**2): seen together, for edge features
-    totals: Floats  # (n_codes,): the sample weight of all its tokens
+    totals: Any  # (n_codes,): the sample weight of all its tokens
     n_tokens: int
     n_entries: int
 
@@ -90,18 +91,18 @@ class ChainDesign:
             f"Training {layout.size:,} weights",
             "Use order=1." if layout.order == 2 else "Use fewer labels.",
         )
-        costs = None
-        if settings.class_weight is not None:
-            costs = label_costs(settings.class_weight, self.classes, summary.allows, summary.totals)
         constraints = None if allowed is None else as_scores(allowed)
-        self.task = ChainTask(layout, summary.allows, settings.fit_intercept, constraints, costs)
+        self.task = ChainTask(layout, summary.allows, settings.fit_intercept, constraints)
+        self._code_weights = code_weights(
+            settings.class_weight or {}, self.classes, summary.allows, summary.totals
+        )
         self.multiplicity = np.ones(layout.size)
         layout.split(self.multiplicity).states[:] = self._selection.multiplicity
 
         self._centres = summary.ranges.centres() * (may_centre and settings.fit_intercept)
         self._traits: dict[str, Any] = {
             "is_convex": not summary.totals[summary.allows.sum(axis=1) > 1].any(),
-            "sample_curvature": 0.25 * summary.totals.sum() / summary.n_tokens,
+            "sample_curvature": 0.25 * (summary.totals @ self._code_weights) / summary.n_tokens,
             "largest_input": summary.ranges.largest(self._centres * (edges is None)),
             # In proportion to the data, the solver takes a steady share of time and memory.
             "spare_bytes": np.clip(32 * summary.n_entries, 2**25, 2**30),
@@ -114,10 +115,16 @@ class ChainDesign:
         tokens = Tokens.of(data.batch, start, stop)
         arranged = self._selection.arrange(centred(tokens, self._centres))
         block = Block(arranged, offsets - start, edges and mixing(tokens, edges))
-        return Examples(block, data.labels.codes[start:stop], data.weights[first:last])
+        codes, lightest = data.labels.codes[start:stop], self._code_weights.min()
+        weights, emphasis = lightest * data.weights[first:last], None
+        if self._code_weights.max() > lightest:
+            heaviness, order = self._code_weights[codes] / lightest, self.task.layout.order
+            is_ambiguous = self.task.is_ambiguous[codes]
+            emphasis = Emphasis.of(heaviness, is_ambiguous, block.offsets, weights, order)
+        return Examples(block, codes, weights, emphasis)
 
     def loss(
-        self, data: TrainingSet, threads: Threads, kind: type = Likelihood, n_batches: int = 1
+        self, data: TrainingSet, threads: Threads, kind: Any = Likelihood, n_batches: int = 1
     ) -> ThreadedLoss:
         blocks = blocks_of(data.batch.offsets, len(self.classes), threads.n_shards, n_batches)
 

@@ -1,4 +1,4 @@
-"""What `constraints` forbid, and what `class_weight` makes costly."""
+"""What `constraints` forbid, and what `class_weight` weighs."""
 
 from collections.abc import Mapping, Set
 from typing import Any
@@ -49,7 +49,7 @@ def _steps(labels: Labels) -> tuple[Ints, Ints, Ints]:
     return padded[:-1], padded[1:], tokens[1:]
 
 
-def _with_boundary(allows: Mask) -> Floats:
+def _with_boundary(allows: Mask) -> NDArray[np.float32]:
     padded = np.pad(allows, (0, 1)).astype(np.float32)
     padded[-1, -1] = 1
     return padded
@@ -90,6 +90,8 @@ def check_obeyed(
     remedy = "Correct the labels, or allow that step."
     if constraints in ("bio", "bilou"):
         remedy = f"Repair the tags with skcrf.datasets.convert_tags(tags, {constraints!r})."
+    elif constraints == "observed":  # only ANY can break these
+        remedy = "A step next to skcrf.ANY is not observed. List the allowed pairs instead."
     allows = labels.membership(classes)
     before, after, tokens = _steps(labels)
     codes = _with_boundary(allows)
@@ -127,8 +129,8 @@ def _check_some_path(
             raise ValueError(f"No labels agree with both {place} and the constraints. {remedy}")
 
 
-def label_costs(class_weight: Any, classes: list[Any], allows: Mask, totals: Floats) -> Floats:
-    """Return the log of how much more each wrong label counts, of shape (n_codes, n_classes).
+def code_weights(class_weight: Any, classes: list[Any], allows: Mask, totals: Floats) -> Floats:
+    """Return the class weight of each code: the least among the labels that it allows.
 
     `totals` has the summed sample weight of the tokens of each code.
     """
@@ -144,10 +146,4 @@ def label_costs(class_weight: Any, classes: list[Any], allows: Mask, totals: Flo
                 "if only this fold lacks it, give a weight for every label."
             )
         weights = np.array([class_weight.get(label, 1) for label in classes], dtype=float)
-    log_weights = np.log(weights)
-    true = allows @ log_weights / np.maximum(allows.sum(axis=1), 1)
-    import os
-
-    if os.environ.get("MARGIN"):
-        return np.where(allows, 0, true[:, None] - log_weights.min())
-    return np.where(allows, 0, true[:, None] - log_weights)
+    return np.where(allows, weights, weights.max()).min(axis=1)

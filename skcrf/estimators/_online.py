@@ -39,6 +39,8 @@ def check_online(settings: Any, model: ChainModel | None) -> None:
     has_edges = settings.edge_features is not None
     if model and (model.layout.order, model.edges is not None) != (settings.order, has_edges):
         raise ValueError("order or edge_features changed since the last fit. Start again with fit.")
+    if model and model.intercept.any() and not settings.fit_intercept:
+        raise ValueError("fit_intercept changed since the last fit. Start again with fit.")
 
 
 class Update:

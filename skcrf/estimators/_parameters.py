@@ -14,7 +14,7 @@ class Rule(NamedTuple):
 
 def is_number(value: Any) -> bool:
     value = value.item() if isinstance(value, np.generic) else value
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) <= 1e300
+    return isinstance(value, Real) and not isinstance(value, bool) and -1e300 <= value <= 1e300  # type: ignore[operator]
 
 
 def is_integer(value: Any) -> bool:

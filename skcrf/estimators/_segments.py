@@ -13,10 +13,9 @@ class Segmentation:
     """Spans as tags such as ``B-LOC`` mark them, or else as runs of one label other than "O"."""
 
     def __init__(self, classes: list[Any]) -> None:
-        prefixes = tuple(f"{prefix}-" for prefix in "BILUES")
         names = [label for label in classes if isinstance(label, str)]
         is_bare = {"B", "I"} <= set(names) <= set("BILUESO")
-        if is_bare or any(name.startswith(prefixes) for name in names):
+        if is_bare or any(name.startswith(("B-", "I-", "U-", "S-")) for name in names):
             tags = parse_tags(classes, "classes_")
             self.types: list[Any] = [tag.type for tag in tags]
             self.joins = np.array([[continues(a, b) for b in tags] for a in tags])

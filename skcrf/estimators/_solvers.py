@@ -1,5 +1,6 @@
 """Which solver is which, and what each cannot do."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ def check_combination(settings: Any) -> None:
     unusable = {
         "c1": settings.c1 > 0 and solver not in ("lbfgs", "sgd"),
         "c2": solver == "perceptron" and settings.c2 not in (0, 1),
-        "class_weight": solver == "perceptron" and settings.class_weight is not None,
+        "class_weight": solver in ("perceptron", "iterative-scaling")
+        and settings.class_weight is not None,
     }
     for name, is_unusable in unusable.items():
         if is_unusable:
@@ -49,15 +51,19 @@ class Solver:
             self._total = _largest_total(data, has_edges=design.task.layout.edges is not None)
         if self._name in _N_BATCHES:
             data = data.take(rng.permutation(len(data.batch)))
-        kind = Mistakes if self._name == "perceptron" else Likelihood
+        kind: Any = Likelihood
+        if self._name == "perceptron":  # a step moves a score by about the token's feature count
+            n_entries = len(data.batch.indices) + np.count_nonzero(data.batch.dense)
+            kind = partial(Mistakes, margin=2 * (n_entries / data.batch.n_tokens + 1))
         self.loss: ThreadedLoss = design.loss(data, threads, kind, _N_BATCHES.get(self._name, 1))
 
     def iterates(self, problem: Problem, start: Floats) -> Iterates:
         if self._name == "perceptron":
-            steps = (
-                problem.preconditioner(np.zeros(len(start)), exponent=0) * self._design.multiplicity
-            )
-            return averaged_perceptron(self.loss, start, steps, self._rng)
+            # In units that make each input about 1, and with one step for each of a column's twins.
+            squares = problem.preconditioner(np.zeros(len(start)), exponent=0)
+            limits = np.sqrt(squares) * self._design.multiplicity
+            steps = limits * np.sqrt(squares) / (4 * problem.sample_curvature)
+            return averaged_perceptron(self.loss, start, steps, limits, self._rng)
         return descend(problem, start, self._stepper(problem, start))
 
     def firmness(self, weights: Floats) -> ChainModel | None:

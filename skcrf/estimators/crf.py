@@ -25,8 +25,9 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
         The L2 penalty.
     solver : {"lbfgs", "sgd", "perceptron", "cg", "iterative-scaling"}, default="lbfgs"
         "lbfgs" becomes OWL-QN when ``c1 > 0``; only it and "sgd" take `c1`. "iterative-scaling"
-        needs features that are never negative. The averaged "perceptron" has no objective, and so
-        no penalty and no calibrated probabilities; it stops when its mistakes level off.
+        needs features that are never negative. The averaged "perceptron" asks for a margin. It has
+        no objective, so no penalty and no calibrated probabilities, and stops when its mistakes
+        level off.
     max_iter : int, default=2000
         Stopping here, short of the optimum, raises a ``ConvergenceWarning``.
     tol : float, default=1e-4
@@ -47,9 +48,10 @@ class CRFClassifier(CallbackSupportMixin, WeightedChain):
         ``(None, label)`` allows a first label and ``(label, None)`` a last; with no pair of that
         kind, any label may be first or last.
     class_weight : dict or "balanced", default=None
-        Labels with larger weights are predicted more often. In the normalizer of ``p(y | x)``, a
-        path counts ``weight[true] / weight[wrong]`` times for each of its wrong labels, which
-        keeps the objective convex. Probabilities lean the same way.
+        How many times each label counts; heavier ones gain recall and lose precision. With the
+        distinct weights ``w[0] < w[1] < ...``, ``log p(y | x)`` counts ``w[0]`` times, and for each
+        ``k`` the log probability of the labels that weigh ``w[k]`` or more, given all the others,
+        counts ``w[k] - w[k - 1]`` times. The objective stays convex.
     early_stopping : bool or float, default=False
         Whether to keep the weights that do best on held-out sequences: this share of them (a
         tenth for True), or ``X_val``. Best is by log-likelihood, or the perceptron's by accuracy.

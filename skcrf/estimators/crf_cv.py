@@ -187,7 +187,7 @@ constraints, class_weight, n_jobs
         with serial_blas(), Threads(self.n_jobs) as threads:
             design = design_for(settings, data, checked_steps(settings, data))
             loss = design.loss(data, threads)
-            path = PenaltyPath(np.zeros(design.task.layout.size))
+            path = PenaltyPath()
             for index in _neighbours_in_turn(grid):
                 problem = design.problem(loss, **grid[index], tol=self.tol)
                 iterates = islice(path.iterates(problem), self.max_iter + 1)

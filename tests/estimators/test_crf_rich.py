@@ -4,6 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 
 from skcrf import ANY, CRFClassifier
 from skcrf.metrics import flat_precision_score, flat_recall_score
@@ -107,3 +109,27 @@ def test_empty_sequences_among_others():
     assert model.sample(X, 2)[-1] == [[], []]
     assert model.predict_spans(X)[0] == []
     assert model.entropy(X)[0] == model.log_likelihood(X, y)[0] == 0
+
+
+def test_class_weight_on_sequences_of_one_token_is_weighted_logistic_regression():
+    X, y = make_arrays(150, lengths=[1])
+    weights = {"A": 0.5, "B": 4, "C": 1.5}
+    model = CRFClassifier(class_weight=weights, tol=1e-12).fit(X, y)
+    peer = LogisticRegression(C=0.5, class_weight=weights, tol=1e-10)
+    assert_allclose(model.coef_, peer.fit(np.concatenate(X), np.ravel(y)).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_class_weight_has_the_stated_objective(order):
+    X, y = make_dicts(10, lengths=[7, 2, 9])
+    weights = {"A": 0.5, "B": 4, "C": 1.5}
+    model = CRFClassifier(class_weight=weights, order=order, edge_features=["noise"]).fit(X, y)
+    expected, below = 0, 0
+    for level in sorted(weights.values()):
+        others = [[ANY if weights[label] >= level else label for label in row] for row in y]
+        given_others = model.log_likelihood(X, y) - model.log_likelihood(X, others)
+        expected, below = expected - (level - below) * given_others.sum(), level
+    tables = [model.coef_, model.start_, model.end_, model.transitions_]
+    tables += [list(model.edge_features_.values()), getattr(model, "triples_", 0)]
+    penalty = sum(np.sum(np.square(table)) for table in tables)
+    assert model.objective_ == pytest.approx(expected + penalty, rel=1e-10)
