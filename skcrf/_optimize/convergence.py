@@ -39,7 +39,9 @@ class Convergence:
     def check(self, weights: Floats, value: float, subgradient: Floats) -> Iterate:
         """Take in the next point."""
         self._values.append(value)
-        if self._reach is not None:
+        # The bound takes several passes over the weights, and is of no use while steps are long.
+        gain = self._values[-2] - value if len(self._values) > 1 else 0
+        if self._reach is not None and gain <= max(10 * self._problem.tol, 1e-3) * abs(value):
             self._gap = value - self._lower_bound(weights, value, subgradient, self._reach)
         return Iterate(weights, value, bool(self._gap <= self._problem.tol * abs(value)))
 

@@ -70,7 +70,8 @@ class LBFGS:
         return following
 
     def _stored(self, vector: Floats, scale: float) -> Floats:
-        return np.multiply(vector, scale, out=np.empty(len(vector), self._dtype))
+        vector *= scale
+        return vector.astype(self._dtype, copy=False)
 
     def _descent(self, gradient: Floats) -> Floats:
         """Return ``-H @ gradient``, by the two-loop recursion; with no history, a unit step."""

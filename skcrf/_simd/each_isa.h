@@ -31,6 +31,8 @@
 #undef LANES
 
 #if HAS_WIDE_KERNELS
+#include <immintrin.h>
+
 BEGIN_TARGET("avx2,fma")
 #define LANES 4
 #define ISA(name) name##_avx2

@@ -3,6 +3,7 @@
 #define bits ISA(bits)
 #define splat ISA(splat)
 #define vmax ISA(vmax)
+#define vmin ISA(vmin)
 #define vexp ISA(vexp)
 #define lane_sum ISA(lane_sum)
 #define lane_max ISA(lane_max)
@@ -44,7 +45,13 @@ INLINE vec splat(double x) {
     return x - zero;
 }
 
+#if LANES == 4 /* the compiler does not find these instructions itself */
+INLINE vec vmax(vec a, vec b) { return _mm256_max_pd(a, b); }
+INLINE vec vmin(vec a, vec b) { return _mm256_min_pd(a, b); }
+#else
 INLINE vec vmax(vec a, vec b) { return WHERE(a > b, a, b); }
+INLINE vec vmin(vec a, vec b) { return WHERE(a < b, a, b); }
+#endif
 
 INLINE double lane_sum(vec x) {
     double sum = LANE(x, 0);

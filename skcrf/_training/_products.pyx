@@ -72,6 +72,28 @@ def collect_listed(const int32_t[::1] tokens, const int32_t[::1] features,
                 gradient[k] += value * row[labels[k]]
 
 
+def add_at_ends(double[:, ::1] scores, const int64_t[::1] offsets, const double[::1] start,
+                const double[::1] end):
+    """Add `start` to the first row of each sequence, and `end` to its last."""
+    cdef Py_ssize_t i, j
+    for i in range(offsets.shape[0] - 1):
+        if offsets[i] < offsets[i + 1]:
+            for j in range(scores.shape[1]):
+                scores[offsets[i], j] += start[j]
+                scores[offsets[i + 1] - 1, j] += end[j]
+
+
+def collect_at_ends(const double[:, ::1] residuals, const int64_t[::1] offsets, double[::1] start,
+                    double[::1] end):
+    """The transpose of `add_at_ends`."""
+    cdef Py_ssize_t i, j
+    for i in range(offsets.shape[0] - 1):
+        if offsets[i] < offsets[i + 1]:
+            for j in range(residuals.shape[1]):
+                start[j] += residuals[offsets[i], j]
+                end[j] += residuals[offsets[i + 1] - 1, j]
+
+
 def first_twins(const int64_t[::1] start, const int32_t[::1] features, const double[::1] values,
                 Py_ssize_t n_features):
     """For each column of a CSR matrix, return the first column that is equal to it.

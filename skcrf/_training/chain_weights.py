@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._ragged import Floats, Ints, cut, offsets_of
 from ..inference import chain
+from ._products import add_at_ends, collect_at_ends
 from .linear import LinearMap, Pattern, Tokens
 
 _BLOCK_CELLS = 2**17  # tokens x labels
@@ -77,14 +78,12 @@ def blocks_of(
     return cut(offsets, n_shards * -(-n_blocks // n_shards))
 
 
-class Block:
+class Block(NamedTuple):
     """Whole sequences, few enough that their lattice stays in the cache."""
 
-    def __init__(self, tokens: Tokens, offsets: Ints, mixing: Any = None) -> None:
-        self.tokens, self.offsets = tokens, offsets
-        self.mixing = mixing  # the edge features of each token, if the model has any
-        has_tokens = offsets[1:] > offsets[:-1]
-        self.firsts, self.lasts = offsets[:-1][has_tokens], offsets[1:][has_tokens] - 1
+    tokens: Tokens
+    offsets: Ints
+    mixing: Any = None  # the edge features of each token, if the model has any
 
     @property
     def has_values(self) -> bool:
@@ -141,8 +140,7 @@ class ChainScorer:
 
     def lattice(self, block: Block) -> Lattice:
         unary = self._states.scores(block.tokens)
-        unary[block.firsts] += self._start
-        unary[block.lasts] += self._end
+        add_at_ends(unary, block.offsets, self._start, self._end)
         steps = chain.Transitions(self._pairs, self._triples, block.mixing, self._tables)
         return Lattice(unary, block.offsets, steps)
 
@@ -158,8 +156,7 @@ class ChainGradient:
     def add(self, block: Block, counts: chain.ExpectedCounts) -> None:
         parts = self._parts
         self._states.add_gradient(block.tokens, counts.nodes)
-        parts.start[:] += counts.nodes[block.firsts].sum(axis=0)
-        parts.end[:] += counts.nodes[block.lasts].sum(axis=0)
+        collect_at_ends(counts.nodes, block.offsets, parts.start, parts.end)
         parts.transitions[:] += counts.pairs
         if counts.triples is not None:
             parts.triples[:] += counts.triples

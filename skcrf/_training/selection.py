@@ -118,11 +118,25 @@ class Selection:
             return None if values is None or (values[entries] == 1).all() else values[entries]
 
         starts = offsets_of(np.bincount(tokens[tabled], minlength=len(everything.dense)))
-        return Tokens(
+        arranged = Tokens(
             (tokens[listed], columns[listed], values_at(listed)),
             (starts, columns[tabled] - np.int32(n_listed - 1), values_at(tabled)),
             everything.dense,
         )
+        is_mostly_zero = 3 * np.count_nonzero(arranged.dense) < arranged.dense.size
+        return self._all_tabled(arranged) if is_mostly_zero else arranged
+
+    def _all_tabled(self, tokens: Tokens) -> Tokens:
+        """Move the dense features among the tabled ones, where zeros cost nothing."""
+        (starts, rows, values), (n_tokens, n_dense) = tokens.tabled, tokens.dense.shape
+        shape = n_tokens, 1 + self.pattern.n_features - self.pattern.n_listed - n_dense
+        tabled = sparse.csr_array(
+            (np.ones(len(rows)) if values is None else values, rows, starts), shape
+        )
+        both = sparse.hstack([tabled, sparse.csr_array(tokens.dense)], format="csr")
+        values = None if (both.data == 1).all() else both.data
+        joined = both.indptr.astype(np.int64), both.indices.astype(np.int32), values
+        return Tokens(tokens.listed, joined, np.zeros((n_tokens, 0)))
 
     def _sums_of_twins(self) -> sparse.csr_array:
         """Return the matrix of shape (n_columns, n_features) that adds up twins."""

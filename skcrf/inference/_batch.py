@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from .. import _simd
 from .._ragged import Floats
 from ._transitions import Transitions, checked_scores
-from ._trellis import Chains
+from ._trellis import Chains, are_offsets
 
 
 class ImpossibleSequenceError(ValueError):
@@ -34,9 +34,9 @@ class Batch:
         offsets = np.asarray(offsets)
         if offsets.ndim != 1 or offsets.dtype.kind not in "iu" or offsets.size == 0:
             raise ValueError("offsets must be a 1-D array of integers that starts with 0.")
-        if offsets[0] != 0 or offsets[-1] != self.n_tokens or (offsets[1:] < offsets[:-1]).any():
-            raise ValueError(f"offsets must rise from 0 to the number of tokens, {self.n_tokens}.")
         self.offsets = np.ascontiguousarray(offsets, dtype=np.int64)
+        if not are_offsets(self.offsets, self.n_tokens):
+            raise ValueError(f"offsets must rise from 0 to the number of tokens, {self.n_tokens}.")
         self.n_sequences = len(offsets) - 1
         if not isinstance(transitions, Transitions):
             transitions = Transitions(np.asarray(transitions))
@@ -53,6 +53,6 @@ class Batch:
 
 
 def possible(scores: Floats) -> Floats:
-    if scores.min(initial=0) == -np.inf:
-        raise ImpossibleSequenceError(int(scores.argmin()))
+    if scores.size and scores[worst := scores.argmin()] == -np.inf:
+        raise ImpossibleSequenceError(int(worst))
     return scores

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._ragged import Floats, Ints
+from ._trellis import are_scores
 
 
 def checked_scores(scores: ArrayLike, name: str, *shapes: tuple[int, ...]) -> Floats:
@@ -17,7 +18,8 @@ def checked_scores(scores: ArrayLike, name: str, *shapes: tuple[int, ...]) -> Fl
     if scores.shape not in shapes:
         expected = " or ".join(map(str, shapes))
         raise ValueError(f"{name} must have shape {expected}, found {scores.shape}.")
-    if not scores.max(initial=0) < np.inf:
+    # NumPy's maximum is the faster on a large array, but takes microseconds to start.
+    if not (scores.max() < np.inf if scores.size > 4096 else are_scores(scores)):
         place = np.argwhere(~(scores < np.inf))[0].tolist()
         raise ValueError(f"{name}{place} is {scores[*place]}; a score must be finite or -inf.")
     return scores

@@ -31,6 +31,7 @@ cdef extern from "trellis.h" nogil:
         Step opening, later
         double *alpha
         double *factor
+        double *emission
         double *beta
         double *spare
         double *row

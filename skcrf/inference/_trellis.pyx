@@ -1,7 +1,9 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Run the chain's kernels over a batch. `chain.py` checks every array before it gets here."""
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_Occurred
+from libc.math cimport INFINITY
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
@@ -37,8 +39,11 @@ cdef Rows rows_of(const int64_t[::1] start, const int32_t[::1] column, const dou
 cdef double *data(array) except? NULL:
     if array is None:
         return NULL
-    cdef const double[::1] flat = array.reshape(-1)
-    return <double *> &flat[0]
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)  # refuses one that is not contiguous
+    cdef double *start = <double *> view.buf
+    PyBuffer_Release(&view)
+    return start
 
 
 cdef double *take(double **free_space, Py_ssize_t n) noexcept:
@@ -58,6 +63,26 @@ cdef inline Py_ssize_t argmax(const double *values, Py_ssize_t n) noexcept nogil
         if values[i] > values[best]:
             best = i
     return best
+
+
+def are_scores(values):
+    """Whether a C-ordered array of doubles is free of NaN and +inf."""
+    cdef const double *start = data(values)
+    cdef Py_ssize_t i, n = values.size
+    cdef int n_bad = 0
+    with nogil:
+        for i in range(n):
+            n_bad |= not start[i] < INFINITY
+    return n_bad == 0
+
+
+def are_offsets(const int64_t[::1] offsets, Py_ssize_t n_tokens):
+    """Whether they rise from 0 to `n_tokens`."""
+    cdef Py_ssize_t i, last = offsets.shape[0] - 1
+    for i in range(last):
+        if offsets[i] > offsets[i + 1]:
+            return False
+    return offsets[0] == 0 and offsets[last] == n_tokens
 
 
 cdef class Chains:
@@ -84,7 +109,7 @@ cdef class Chains:
             longest = max(longest, self.offsets[i + 1] - self.offsets[i])
         cdef Py_ssize_t size = c.n_histories * c.width
         cdef Py_ssize_t fixed = (5 if triples is None else 10) * n * size + 4 * size + n * c.width
-        cdef size_t n_bytes = (fixed + 2 * longest * size) * sizeof(double) + 64
+        cdef size_t n_bytes = (fixed + longest * (2 * size + n) + lanes) * sizeof(double) + 64
         check_memory(
             n_bytes,
             f"Exact inference on {longest} tokens with {n} labels",
@@ -100,7 +125,8 @@ cdef class Chains:
             place_step(&c.opening, &free_space, n * size)
         c.beta, c.spare = take(&free_space, size), take(&free_space, size)
         c.row, c.square = take(&free_space, 2 * size), take(&free_space, n * c.width)
-        c.alpha, c.factor = take(&free_space, longest * size), free_space
+        c.alpha, c.factor = take(&free_space, longest * size), take(&free_space, longest * size)
+        c.emission = free_space
 
     def __dealloc__(self):
         free(self.memory)

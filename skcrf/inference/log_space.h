@@ -36,7 +36,7 @@ static int ISA(log_forward)(Trellis *c, ptrdiff_t start, ptrdiff_t length, int m
             for (ptrdiff_t s = 0; s < size; s++) alpha[s] = s < n ? 0 : -INFINITY;
         } else {
             const double *table = step_into(c, start, t)->log;
-            if (interrupted(c)) return INTERRUPTED;
+            if (interrupted(c, 1)) return INTERRUPTED;
             for (ptrdiff_t h = 0; h < c->n_histories; h++) {
                 double *out = alpha + h * width;
                 ISA(reduce_predecessors)(c, alpha - size + h, table + h * n * width, out, sum);
@@ -92,7 +92,7 @@ static int ISA(log_backward)(Trellis *c, ptrdiff_t start, ptrdiff_t length, doub
         for (ptrdiff_t s = width; s < size; s += width)
             for (ptrdiff_t j = 0; j < n; j++) node[j] += marginal[s + j];
         if (t == 0) return DONE;
-        if (interrupted(c)) return INTERRUPTED;
+        if (interrupted(c, 1)) return INTERRUPTED;
 
         Step *step = step_into(c, start, t);
         memset(earlier, 0, size * sizeof(double));

@@ -46,6 +46,7 @@ typedef struct {
 
     Step opening, later;    /* the first step of a second-order chain has no triple */
     double *alpha, *factor; /* (longest sequence, n_histories, width) each */
+    double *emission;       /* (longest sequence, n_labels), and one vector more */
     double *beta, *spare;   /* (n_histories, width) each */
     double *row;            /* (2, width) */
     double *square;         /* (n_labels, n_labels) */
@@ -53,9 +54,9 @@ typedef struct {
     int (*signalled)(void);
 } Trellis;
 
-/* Called at each step; looks for Ctrl-C after every 2^27 cells. */
-static inline int interrupted(Trellis *c) {
-    c->work += c->n_histories * c->n_labels * c->width;
+/* Count the work of some steps, and look for Ctrl-C after every 2^27 cells. */
+static inline int interrupted(Trellis *c, int n_steps) {
+    c->work += n_steps * c->n_histories * c->n_labels * c->width;
     if (c->work < (1 << 27)) return 0;
     c->work = 0;
     return c->signalled();

@@ -9,14 +9,14 @@ from skcrf._training.selection import FeatureCounts, Selection
 from skcrf.features import SequenceVectorizer
 
 
-def random_tokens(rng, n_tokens):
+def random_tokens(rng, n_tokens, density=1):
     return [
         {
             "common": f"v{rng.integers(3)}",
             "rare": (word := f"v{rng.integers(n_tokens)}"),
             "twin": word,
             "number": rng.normal() * (rng.random() < 0.5),
-            "vector": rng.normal(size=3),
+            "vector": rng.normal(size=3) * (rng.random(3) < density),
         }
         for _ in range(n_tokens)
     ]
@@ -24,9 +24,10 @@ def random_tokens(rng, n_tokens):
 
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("n_labels", [1, 2, 3, 9, 22, 70])
-def test_scores_and_gradient_are_the_matrix_products(n_labels):
+@pytest.mark.parametrize("density", [1, 0.2])
+def test_scores_and_gradient_are_the_matrix_products(n_labels, density):
     rng = np.random.default_rng(n_labels)
-    batch = SequenceVectorizer().fit_transform([random_tokens(rng, 200)])
+    batch = SequenceVectorizer().fit_transform([random_tokens(rng, 200, density)])
     X, codes = batch.to_sparse(), rng.integers(n_labels, size=200)
     counts = FeatureCounts.of(batch, codes, n_labels)
     selection = Selection(counts, np.eye(n_labels, dtype=bool), 1, False)
