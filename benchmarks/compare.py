@@ -5,7 +5,7 @@ and our time counts only at an objective at most 1e-4 (relative) above the peer'
 minutes for each fit. Needs Linux with glibc, the bench extra, and the corpora in SKCRF_DATA.
 
 CRFsuite also makes a weight for a feature and label seen together only with the value False. Such
-pairs are common in a small slice of ner or pos, and there they put its optimum below ours.
+pairs are common in a small slice of ner, and there they put its optimum below ours.
 """
 
 import argparse

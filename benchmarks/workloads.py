@@ -107,7 +107,10 @@ def ngram_features(words: list[str], tags: list[str]) -> list[Features]:
 def _read_text(name: str, path: Path, keep: slice) -> Split:
     if name == "pos":
         sentences, y = read_conllu(path, label="xpos")
-        return [word_features(words) for words in sentences[keep]], y[keep]
+        # CRFsuite makes weights for a label seen only with a feature's value False. Among 49
+        # labels there are enough such pairs to make its model another one, so neither gets them.
+        X = map(word_features, sentences[keep])
+        return [[{k: v for k, v in token.items() if v} for token in x] for x in X], y[keep]
     rows, y = read_conll(path)
     extract = word_features if name == "ner" else ngram_features
     return [extract([w for w, _ in row], [tag for _, tag in row]) for row in rows[keep]], y[keep]

@@ -45,7 +45,8 @@ def parse_tags(tags: Iterable[Any], name: str = "tags", scheme: str | None = Non
         if not isinstance(tag, str) or (result := _parse(tag)) is None:
             raise ValueError(
                 f"{name}[{position}] is {tag!r}, which is not a span tag. Use 'O', or one of B, "
-                "I, L, U, E and S followed by a hyphen and a type, as in 'B-LOC'."
+                "I, L, U, E and S followed by a hyphen and a type, as in 'B-LOC'. Entity "
+                "scores and constraints='bio' or 'bilou' need such tags; the flat scores do not."
             )
         if scheme is not None and tag != "O" and tag[0] not in SCHEMES[scheme]:
             raise ValueError(

@@ -136,7 +136,8 @@ def parse_conll(source: Source, encoding: str) -> Corpus:
     sentences = _split_sentences(lines, is_comment=lambda line: False)
     widths = Counter(len(columns) for rows in sentences for _, columns in rows)
     [(width, _)] = widths.most_common(1) or [(0, 0)]
-    _check_width(sentences, width, name, f"other rows have {width}")
+    other_format = " (CoNLL-U is for read_conllu, or --format conllu)" if width == 10 else ""
+    _check_width(sentences, width, name, f"other rows have {width}{other_format}")
     return Corpus(name, lines, sentences, width)
 
 
@@ -144,7 +145,8 @@ def parse_conllu(source: Source, encoding: str) -> Corpus:
     """Read the rows of a CoNLL-U file that are words."""
     name, lines = _read_lines(source, encoding)
     sentences = _split_sentences(lines, is_comment=lambda line: line.startswith("#"))
-    _check_width(sentences, len(CONLLU_COLUMNS), name, "CoNLL-U has 10")
+    rule = "CoNLL-U has 10 (other files are for read_conll, or --format conll)"
+    _check_width(sentences, len(CONLLU_COLUMNS), name, rule)
     words = [list(_words(rows, name)) for rows in sentences]
     return Corpus(name, lines, words, len(CONLLU_COLUMNS) if any(words) else 0)
 
