@@ -6,6 +6,7 @@ import signal
 import sys
 from importlib import import_module
 from itertools import pairwise
+from uuid import uuid4
 
 import joblib
 import numpy as np
@@ -233,10 +234,10 @@ def test_a_killed_worker_changes_no_bit(client, cluster, monkeypatch):
 
 
 def test_a_partition_that_comes_back_different_is_refused(client, cluster, monkeypatch):
-    def by_process(pair):
-        return [{**token, "process": os.getpid()} for token in pair[0]], pair[1]
+    def unrepeatable(pair):
+        return [{**token, "id": uuid4().hex} for token in pair[0]], pair[1]
 
     client.wait_for_workers(2)
     kill_a_worker_in_mid_fit(client, cluster, monkeypatch)
     with pytest.raises(ValueError, match=r"In partition \d of the bag: .* came out different"):
-        fit(CRFClassifier(), pairs(X, y).map(by_process))
+        fit(CRFClassifier(), pairs(X, y).map(unrepeatable))

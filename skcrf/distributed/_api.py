@@ -24,7 +24,7 @@ from ._graphs import constant, large_graphs, tree_sum
 from ._loss import ClusterLoss
 from ._merging import Frame, Outline, merge_summaries
 
-_STEPPERS = {"lbfgs": LBFGS, "cg": ConjugateGradient}
+_STEPPERS: dict[str, Any] = {"lbfgs": LBFGS, "cg": ConjugateGradient}
 _task = partial(delayed, pure=False)
 
 
