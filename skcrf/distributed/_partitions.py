@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._labels import members
 from .._training.likelihood import Likelihood
 from .._training.threads import Threads, serial_blas
 from ..estimators._chain_training import ChainDesign, Summary
@@ -51,10 +52,11 @@ def outline(own: Held[TrainingSet]) -> Outline:
 
 
 def _digest(data: TrainingSet) -> str:
-    batch, digest = data.batch, hashlib.sha256(data.labels.codes.data)
-    for array in (batch.offsets, batch.indptr, batch.indices, batch.values, batch.dense):
-        if array is not None:
-            digest.update(array.ravel().data)
+    batch, labels = data.batch, data.labels
+    digest = hashlib.sha256(ascii([members(value) for value in labels.values]).encode())
+    arrays = labels.codes, batch.offsets, batch.indptr, batch.indices, batch.values, batch.dense
+    for part in (*arrays, *batch.vocabulary.to_state().values()):
+        digest.update(part.ravel().data if isinstance(part, np.ndarray) else ascii(part).encode())
     return digest.hexdigest()
 
 
