@@ -146,6 +146,17 @@ class LabelReader:
         self._codes.extend(codes)  # type: ignore[arg-type]
         self._offsets.append(len(self._codes))
 
+    def read_one(self, label: Any) -> None:
+        """Read the one label of a whole sequence."""
+        place = f"{self._name}[{len(self._codes)}]"
+        if kind_of(type(label)) is None:
+            raise TypeError(
+                f"{place} is {label!r:.80}, but a sequence's label is a str, an int or a bool. "
+                "For a label per token, use CRFClassifier."
+            )
+        self._codes.append(self._code(label, place))
+        self._offsets.append(len(self._codes))
+
     def _code(self, label: Any, place: str) -> int:
         if isinstance(label, Set):
             if not label:
@@ -191,6 +202,17 @@ def read_labels(y: Any, name: str = "y") -> Labels:
     reader = LabelReader(name)
     for labels in iter_sequences(y, name):
         reader.read(labels)
+    return reader.finish()
+
+
+def read_sequence_labels(y: Any, n_sequences: int) -> Labels:
+    """Read one label for each sequence of X."""
+    reader, advice = LabelReader("y"), "Give one label per sequence."
+    labels = as_list(y, "y", advice)
+    if len(labels) != n_sequences:
+        raise ValueError(f"X has {n_sequences} sequences but y has {len(labels)} labels. {advice}")
+    for label in labels:
+        reader.read_one(label)
     return reader.finish()
 
 

@@ -45,8 +45,8 @@ class ModelHolder(VersionedState, BaseEstimator):
         return state
 
 
-class TokenLabeller(ModelHolder):
-    """An estimator whose ``y`` has a label for each token of each sample."""
+class TokenReader(ModelHolder):
+    """An estimator whose samples are made of tokens, and whose model has their vocabulary."""
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -58,12 +58,26 @@ class TokenLabeller(ModelHolder):
             raise AttributeError("n_features_in_ is defined only after training on arrays.")
         return width
 
+    def _encode(self, X: Any) -> SequenceBatch:
+        return encode(X, self._fitted.vocabulary)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.target_tags.required = True
+        return tags
+
+
+class TokenLabeller(TokenReader):
+    """An estimator whose ``y`` has a label for each token of each sample.
+
+    It is not tagged as a classifier: scikit-learn would try to stratify folds by a ragged y.
+    """
+
     def _decode(self, X: Any) -> tuple[Ints, Ints]:
         """Return the predicted index into the classes for each token, and the samples' offsets."""
         raise NotImplementedError
-
-    def _encode(self, X: Any) -> SequenceBatch:
-        return encode(X, self._fitted.vocabulary)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of tokens that `predict` labels correctly.
@@ -91,11 +105,3 @@ class TokenLabeller(ModelHolder):
         if not weights.any():
             raise ValueError("y has no tokens with a known label, so there is nothing to score.")
         return float(np.average(is_right, weights=weights))
-
-    def __sklearn_tags__(self) -> Tags:
-        # Not tagged as a classifier: scikit-learn would try to stratify folds by a ragged y.
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.target_tags.required = True
-        return tags

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .._memory import check_memory
@@ -74,6 +75,13 @@ def coefficients(matrix: sparse.csr_array, vocabulary: Vocabulary) -> Floats:
     coef[entries.col, columns] = entries.data
     coef.setflags(write=False)
     return coef
+
+
+def feature_names(vocabulary: Vocabulary) -> NDArray[np.object_]:
+    """Return the names of the columns of ``coef_``."""
+    if vocabulary.width is None:
+        return np.array(vocabulary.names(), dtype=object)
+    return np.array([f"x{column}" for column in range(vocabulary.width)], dtype=object)
 
 
 def named_weights(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._labels import LabelReader, Labels, read_labels, read_weights
+from .._labels import LabelReader, Labels, read_labels, read_sequence_labels, read_weights
 from .._ragged import Floats, Ints, iter_sequences, locate, offsets_of, ranges
 from ..features import SequenceBatch
 from ..features._encode import learn
@@ -37,15 +37,42 @@ class TrainingSet(NamedTuple):
 
 
 def read_training_set(X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
-    if y is None:
-        raise ValueError("Training requires y to be passed, but the target y is None.")
+    _check_given(y)
     batch, labels = _read_in_step(X, y) if isinstance(X, Iterator) else _read_labels_first(X, y)
     labels.check_lengths(batch.offsets)
     data = TrainingSet(
         batch, labels, _sequence_weights(sample_weight, batch), np.arange(len(batch))
     )
-    _check_magnitudes(data)
+    check_magnitudes(data)
     return data
+
+
+def read_classified_set(X: Any, y: Any, sample_weight: Any) -> tuple[TrainingSet, dict[Any, float]]:
+    """Read a label per sequence, which all its tokens get. Return each label's total weight too."""
+    _check_given(y)
+    batch = learn(X)
+    labels = read_sequence_labels(y, len(batch))
+    weights, codes = _sequence_weights(sample_weight, batch), labels.codes
+    labels = labels._replace(codes=codes.repeat(np.diff(batch.offsets)), offsets=batch.offsets)
+    data = TrainingSet(batch, labels, weights, np.arange(len(batch)))
+    check_magnitudes(data)
+    totals = zip(labels.values, np.bincount(codes, weights).tolist(), strict=True)
+    return data.with_weight(), {label: total for label, total in totals if total}
+
+
+def check_single_labels(data: TrainingSet, estimator: Any) -> None:
+    """Refuse ANY and sets, for an estimator that needs each token's label."""
+    labels = data.labels
+    if not (is_exact := labels.is_exact[labels.codes]).all():
+        raise ValueError(
+            f"y{locate(int(is_exact.argmin()), labels.offsets, data.positions)} is a partial "
+            f"label, which {type(estimator).__name__} cannot learn from. Use CRFClassifier."
+        )
+
+
+def _check_given(y: Any) -> None:
+    if y is None:
+        raise ValueError("Training requires y to be passed, but the target y is None.")
 
 
 def _read_labels_first(X: Any, y: Any) -> tuple[SequenceBatch, Labels]:
@@ -81,7 +108,7 @@ def describe_entry(data: TrainingSet, values: Floats, at: int) -> str:
     return f"X{place} has {values.flat[at]:g} for the feature {name!r}"
 
 
-def _check_magnitudes(data: TrainingSet) -> None:
+def check_magnitudes(data: TrainingSet) -> None:
     for values in (data.batch.values, data.batch.dense):
         if (
             values is not None

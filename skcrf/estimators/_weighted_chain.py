@@ -10,6 +10,7 @@ from .._ragged import Floats
 from ._chain import ChainLabeller, decode
 from ._chain_model import ChainModel
 from ._explanation import Explanation, explain, top_features
+from ._matrices import feature_names
 
 
 class WeightedChain(ChainLabeller):
@@ -23,10 +24,7 @@ class WeightedChain(ChainLabeller):
 
     @property
     def feature_names_(self) -> NDArray[np.object_]:
-        vocabulary = self._fitted.vocabulary
-        if vocabulary.width is None:
-            return np.array(vocabulary.names(), dtype=object)
-        return np.array([f"x{column}" for column in range(vocabulary.width)], dtype=object)
+        return feature_names(self._fitted.vocabulary)
 
     @property
     def intercept_(self) -> Floats:

@@ -1,0 +1,216 @@
+"""The hidden-state conditional random field."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_random_state
+
+from .._labels import MAX_LABELS, read_sequence_labels
+from .._optimize.descent import descend
+from .._optimize.lbfgs import LBFGS
+from .._ragged import Floats, Ints, SequenceList, split
+from .._training.threads import Threads, serial_blas
+from ._base import TokenReader
+from ._chain_fitting import attributes
+from ._hidden_model import HiddenModel, hidden_problem, random_start
+from ._matrices import feature_names
+from ._parameters import check_parameters, integer_from
+from ._progress import Progress
+from ._training_set import read_classified_set
+
+
+class HiddenCRFClassifier(ClassifierMixin, TokenReader):
+    """Give one label to a whole sequence, with a hidden-state conditional random field.
+
+    Each class has a chain of `n_states` hidden states, and ``p(class | x)`` is in proportion to the
+    summed ``exp(score)`` of all paths through them. Training minimizes::
+
+        sum(-sample_weight * log p(class | x)) + c2 * |w|_2^2
+
+    That is not convex, so the best of `n_init` random starts is kept. ``w`` includes the states'
+    intercepts, taken where each feature is as near to 0 as its range in training allows.
+
+    Parameters
+    ----------
+    n_states : int, default=3
+        The hidden states of each class. With 1, the order of the tokens plays no part. A token
+        costs ``(n_classes * n_states)**2`` in training.
+    c2 : float, default=0.1
+        The L2 penalty.
+    n_init : int, default=3
+        The number of random starts.
+    max_iter : int, default=2000
+        For each start. Stopping here raises a ``ConvergenceWarning``.
+    tol : float, default=1e-3
+        A start ends when the objective seems to be within this share of a local minimum.
+    min_freq, all_possible_states, n_jobs, verbose
+        As in `CRFClassifier`.
+    random_state : int or RandomState, default=None
+        Seeds the starts.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_states, n_features)
+    feature_names_ : ndarray of shape (n_features,)
+    intercept_, start_, end_ : ndarray of shape (n_classes, n_states)
+        Each state's weight at any token, at a first token and at a last token.
+    transitions_ : ndarray of shape (n_classes, n_states, n_states)
+        Indexed ``[class, previous, next]``.
+    n_features_in_ : int
+        The width of the input, if it is arrays.
+    n_iter_ : int
+    objective_ : float
+        The iterations and the final objective of the best start.
+    objectives_ : ndarray of shape (n_init,)
+        The final objective of each start. If they differ much, more starts may do better.
+
+    Examples
+    --------
+    >>> from skcrf import HiddenCRFClassifier
+    >>> X, y = [[[0], [1], [2]], [[2], [1], [0]]] * 10, ["up", "down"] * 10
+    >>> HiddenCRFClassifier(random_state=0).fit(X, y).predict([[[0], [0], [2], [2]]]).tolist()
+    ['up']
+    """
+
+    _model_type = HiddenModel
+    n_iter_: int
+    objective_: float
+    objectives_: Floats
+
+    def __init__(
+        self,
+        *,
+        n_states: int = 3,
+        c2: float = 0.1,
+        n_init: int = 3,
+        max_iter: int = 2000,
+        tol: float = 1e-3,
+        min_freq: int = 1,
+        all_possible_states: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.c2 = c2
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.min_freq = min_freq
+        self.all_possible_states = all_possible_states
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the weights. A fit that fails or is interrupted leaves the earlier ones.
+
+        Parameters
+        ----------
+        X : iterable of n_sequences sequences
+            As in `CRFClassifier.fit`.
+        y : array-like of shape (n_sequences,)
+            The labels are all str, all int or all bool.
+        sample_weight : array-like of shape (n_sequences,), optional
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self, {"n_states": integer_from(1), "n_init": integer_from(1)})
+        progress, rng = Progress(self, X, y, sample_weight), check_random_state(self.random_state)
+        data, totals = read_classified_set(X, y, sample_weight)
+        classes = sorted(totals)
+        if len(classes) * int(self.n_states) > MAX_LABELS:
+            raise ValueError(
+                f"{len(classes):,} classes of n_states={self.n_states} make more than "
+                f"{MAX_LABELS:,} states, which is the limit. Lower n_states."
+            )
+        log_prior = np.log([totals[label] for label in classes]) - np.log(sum(totals.values()))
+        with serial_blas(), Threads(self.n_jobs) as threads:
+            design, problem = hidden_problem(self, data, classes, threads)
+            fitted = attributes(lambda w: HiddenModel(design.model(w).pruned(), classes, log_prior))
+            ends = []
+            for _ in range(self.n_init):
+                start = random_start(design, problem, rng)
+                iterates = descend(problem, start, LBFGS(problem, start))
+                ends.append(progress.follow(iterates, fitted, design.multiplicity))
+        objectives = np.maximum([iterate.value for iterate, _ in ends], 0)
+        progress.finish(fitted(*ends[objectives.argmin()]) | {"objectives_": objectives})
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each sequence, of shape (n_sequences,)."""
+        return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return ``p(class | x)``, of shape (n_sequences, n_classes).
+
+        An empty sequence gets the classes' shares in training.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return ``log p(class | x)``, of shape (n_sequences, n_classes)."""
+        return self._fitted.log_probabilities(self._encode(X))
+
+    def predict_states(self, X: Any, y: Any = None) -> SequenceList:
+        """Return the most probable path of hidden states through each sequence's class.
+
+        Parameters
+        ----------
+        X : list of n_sequences sequences
+        y : array-like of shape (n_sequences,), optional
+            The classes whose states to use. By default, the predicted ones.
+
+        Returns
+        -------
+        list of n_sequences ndarrays of shape (length,)
+            States from 0 to ``n_states - 1``. Each class numbers its own, in no particular order.
+        """
+        batch = self._encode(X)
+        if y is None:
+            classes = self._model.log_probabilities(batch).argmax(axis=1)
+        else:
+            classes = self._class_indices(y, len(batch))
+        return split(self._model.best_states(batch, classes), batch.offsets)
+
+    def _class_indices(self, y: Any, n_sequences: int) -> Ints:
+        labels, classes = read_sequence_labels(y, n_sequences), self._model.classes
+        is_class = labels.membership(classes)[labels.codes]
+        if (unseen := np.flatnonzero(~is_class.any(axis=1))).size:
+            raise ValueError(
+                f"y[{unseen[0]}] is {labels.values[labels.codes[unseen[0]]]!r}, but the model has "
+                f"only the classes {classes!r:.200}."
+            )
+        return is_class.argmax(axis=1)
+
+    def _by_class(self, table: Floats) -> Floats:
+        return table.reshape(len(self._model.classes), self._model.n_states, *table.shape[1:])
+
+    @property
+    def coef_(self) -> Floats:
+        return self._by_class(self._fitted.weights.coef)
+
+    @property
+    def feature_names_(self) -> NDArray[np.object_]:
+        return feature_names(self._fitted.vocabulary)
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._by_class(self._fitted.weights.intercept)
+
+    @property
+    def start_(self) -> Floats:
+        return self._by_class(self._fitted.weights.start)
+
+    @property
+    def end_(self) -> Floats:
+        return self._by_class(self._fitted.weights.end)
+
+    @property
+    def transitions_(self) -> Floats:
+        return self._fitted.transitions

@@ -1,0 +1,196 @@
+"""The supervised hidden Markov model."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from .._labels import read_labels
+from .._memory import check_memory
+from .._ragged import Floats, SequenceList, offsets_of, split
+from ._chain import ChainLabeller
+from ._hmm_model import MarkovModel
+from ._parameters import Rule, check, check_parameters, is_number
+from ._training_set import check_single_labels, read_training_set
+
+_SMOOTHING = Rule(
+    lambda value: is_number(value) and 0 < value <= 1e30, "a number above 0, up to 1e30"
+)
+_LENGTHS = Rule(
+    lambda value: (
+        np.ndim(value) == 1
+        and (not len(value) or (np.asarray(value).dtype.kind in "iu" and min(value) >= 0))
+    ),
+    "a list with an integer of at least 0 for each sequence",
+)
+
+
+class HMMClassifier(ChainLabeller):
+    """Label each token of a sequence with a hidden Markov model, counted from labelled data.
+
+    It models ``p(x, y)``, with a token's features independent of each other given its label. The
+    training data decides the distribution of each:
+
+    - A key that never holds two strings at once is **categorical**, as in ``CategoricalNB``. If
+      some token lacks the key, that is one more outcome, and an unseen string counts as it.
+      Otherwise a missing key or an unseen string is left out of the probability.
+    - Any other string, and any number that is always 0 or 1, is **Bernoulli**, as in
+      ``BernoulliNB``. At prediction, all values but 0 count as 1.
+    - Any other number is **Gaussian**, as in ``GaussianNB``. Absent counts as 0.
+
+    Features that overlap are counted as separate evidence, which makes the probabilities too
+    sure. Prediction has the methods of `CRFClassifier`, but for `explain` and `top_features`.
+
+    Parameters
+    ----------
+    order : {1, 2}, default=1
+        How many earlier labels a label depends on.
+    alpha : float, default=0.1
+        Added to the count of each outcome of a categorical or Bernoulli feature, for each label.
+    transition_smoothing : float, default=1.0
+        The steps added to those counted after each history. They are shared out as one order lower
+        predicts: for first labels and pairs, by the labels' frequencies.
+    var_smoothing : float, default=1e-9
+        The share of a Gaussian feature's overall variance that is added to its variance for each
+        label. A constant feature gets a variance of 1.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    start_ : ndarray of shape (n_classes,)
+        The log probability of each first label.
+    transitions_ : ndarray of shape (n_classes, n_classes)
+        The log probability of each step, indexed ``[previous, next]``.
+    triples_ : ndarray of shape (n_classes, n_classes, n_classes)
+        With ``order=2``, the log probability of a label after two others. From the third token on
+        it takes the place of `transitions_`.
+    indicator_names_ : ndarray of shape (n_indicators,)
+    indicator_log_prob_ : ndarray of shape (n_classes, n_indicators)
+        The log probability that a token with each label has each categorical or Bernoulli feature.
+    numeric_names_ : ndarray of shape (n_numeric,)
+    means_, variances_ : ndarray of shape (n_classes, n_numeric)
+    n_features_in_ : int
+        The width of the input, if it is arrays.
+
+    Examples
+    --------
+    >>> from skcrf import HMMClassifier
+    >>> X = [[{"w": "in"}, {"w": "Paris"}], [{"w": "in"}, {"w": "Rome"}, {"w": "today"}]]
+    >>> y = [["O", "LOC"], ["O", "LOC", "O"]]
+    >>> HMMClassifier().fit(X, y).predict([[{"w": "in"}, {"w": "Oslo"}]])
+    [['O', 'LOC']]
+    """
+
+    _model_type = MarkovModel
+
+    def __init__(
+        self,
+        *,
+        order: int = 1,
+        alpha: float = 0.1,
+        transition_smoothing: float = 1.0,
+        var_smoothing: float = 1e-9,
+    ) -> None:
+        self.order = order
+        self.alpha = alpha
+        self.transition_smoothing = transition_smoothing
+        self.var_smoothing = var_smoothing
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Count the probabilities. A fit that fails or is interrupted leaves the earlier ones.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `CRFClassifier.fit`, but each token has one label: no `skcrf.ANY` and no sets.
+
+        Returns
+        -------
+        self
+        """
+        names = "alpha", "transition_smoothing", "var_smoothing"
+        check_parameters(self, dict.fromkeys(names, _SMOOTHING))
+        data = read_training_set(X, y, sample_weight).with_weight()
+        check_single_labels(data, self)
+        self._model = MarkovModel.counted(data, self)
+        return self
+
+    def joint_log_likelihood(self, X: Any, y: Any = None) -> Floats:
+        """Return ``log p(x, y)`` for each sequence, given its length.
+
+        Parameters
+        ----------
+        X : list of n_sequences sequences
+        y : list of n_sequences label lists, optional
+            `skcrf.ANY` and sets are summed over. Without `y` all labels are: it is ``log p(x)``.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+        """
+        batch, classes = self._encode(X), self._model.classes
+        if y is None:
+            allows, codes = np.ones((1, len(classes)), bool), np.zeros(batch.n_tokens, np.int32)
+            return self._model.joint_log_likelihoods(batch, allows, codes)
+        labels = read_labels(y)
+        labels.check_lengths(batch.offsets)
+        return self._model.joint_log_likelihoods(batch, labels.membership(classes), labels.codes)
+
+    def generate(self, lengths: Any, random_state: Any = None) -> tuple[SequenceList, SequenceList]:
+        """Draw new sequences and their labels from ``p(x, y)``.
+
+        Parameters
+        ----------
+        lengths : list of n_sequences ints
+        random_state : int or RandomState, optional
+
+        Returns
+        -------
+        X : list of n_sequences sequences
+            In the form of the training input, but with lists of dicts for DataFrames.
+        y : list of n_sequences label lists
+        """
+        model = self._fitted
+        check("lengths", lengths, _LENGTHS)
+        n_tokens = sum(map(int, lengths))
+        width = len(model.classes) + model.vocabulary.n_dense + len(model.gaussians.means)
+        check_memory(32 * n_tokens * width, f"Drawing {n_tokens:,} tokens", "Draw fewer at a time.")
+        rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+        offsets = offsets_of(np.asarray(lengths, dtype=np.int64))
+        tokens, labels = model.draw(offsets, rng)
+        return split(tokens, offsets), split(self._named(labels), offsets)
+
+    @property
+    def start_(self) -> Floats:
+        return self._fitted.start
+
+    @property
+    def transitions_(self) -> Floats:
+        return self._fitted.transitions
+
+    @property
+    def triples_(self) -> Floats:
+        if self._fitted.triples is None:
+            raise AttributeError("triples_ is defined only for order=2.")
+        return self._fitted.triples
+
+    @property
+    def indicator_names_(self) -> NDArray[np.object_]:
+        return np.array(self._fitted.vocabulary.names(), dtype=object)[~self._model.is_numeric]
+
+    @property
+    def indicator_log_prob_(self) -> Floats:
+        return self._fitted.categoricals.log_present.T
+
+    @property
+    def numeric_names_(self) -> NDArray[np.object_]:
+        return np.array(self._fitted.vocabulary.names(), dtype=object)[self._model.is_numeric]
+
+    @property
+    def means_(self) -> Floats:
+        return self._fitted.gaussians.means.T
+
+    @property
+    def variances_(self) -> Floats:
+        return self._fitted.gaussians.variances.T
