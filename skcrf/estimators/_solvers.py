@@ -20,7 +20,7 @@ from ._chain_training import ChainDesign
 from ._training_set import TrainingSet, describe_entry
 
 SOLVERS = ("lbfgs", "sgd", "perceptron", "cg", "iterative-scaling")
-_N_BATCHES = {"sgd": 64, "perceptron": 256}  # per epoch; each costs a pass over all weights
+_MOST_BATCHES = {"sgd": 64, "perceptron": 256}  # per epoch; each costs a pass over all weights
 
 
 def check_combination(settings: Any) -> None:
@@ -49,13 +49,15 @@ class Solver:
         self._name, self._rng, self._design = settings.solver, rng, design
         if self._name == "iterative-scaling":
             self._total = _largest_total(data, has_edges=design.task.layout.edges is not None)
-        if self._name in _N_BATCHES:
+        n_batches = 1
+        if self._name in _MOST_BATCHES:
+            n_batches = min(max(data.batch.n_tokens // 500, 32), _MOST_BATCHES[self._name])
             data = data.take(rng.permutation(len(data.batch)))
         kind: Any = Likelihood
         if self._name == "perceptron":  # a step moves a score by about the token's feature count
             n_entries = len(data.batch.indices) + np.count_nonzero(data.batch.dense)
             kind = partial(Mistakes, margin=2 * (n_entries / data.batch.n_tokens + 1))
-        self.loss: ThreadedLoss = design.loss(data, threads, kind, _N_BATCHES.get(self._name, 1))
+        self.loss: ThreadedLoss = design.loss(data, threads, kind, n_batches)
 
     def iterates(self, problem: Problem, start: Floats) -> Iterates:
         if self._name == "perceptron":
