@@ -1,5 +1,8 @@
 """Inference on plain score arrays: no features, no weights, no scikit-learn."""
 
 from . import chain
+from ._factor_graph.bayesian_network import BayesianNetwork
+from ._factor_graph.graph import FactorGraph
+from ._factor_graph.results import Diagnostics, InferenceWarning
 
-__all__ = ["chain"]
+__all__ = ["BayesianNetwork", "Diagnostics", "FactorGraph", "InferenceWarning", "chain"]

@@ -1,0 +1,109 @@
+"""MAP over the local polytope, through HiGHS: relaxed, or with whole numbers.
+
+There is an unknown in [0, 1] for each state and each table entry. A variable's states sum to 1, and
+a table's entries sum to the states of each of its variables.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import LinearConstraint, OptimizeResult, linprog, milp
+
+from .constraints import Domains, allowed_entries, find_assignment, prune
+from .model import Impossible, Model, along, other_axes
+from .results import Diagnostics, Options, exactly
+from .stacks import Layout
+
+INFEASIBLE = 2
+LEAST_SPREAD = 1e3  # HiGHS's tolerances are absolute, so small scores are scaled up to this
+
+
+class Program(NamedTuple):
+    """Minimize cost @ x with matrix @ x = target; the score is offset - cost @ x / scale."""
+
+    cost: np.ndarray
+    matrix: sparse.csc_matrix
+    target: np.ndarray
+    allowed: np.ndarray  # which states and entries have an unknown
+    offset: float
+    scale: float
+
+
+def relaxed(model: Model, options: Options) -> tuple[np.ndarray, Diagnostics]:
+    model = prune(model)
+    layout = Layout(model)
+    program = _program(layout)
+    result = linprog(program.cost, A_eq=program.matrix, b_eq=program.target, bounds=(0, None))
+    single, joint = _solution(layout, program, result)
+
+    def given_earlier_choices(v: int, alive: Domains) -> np.ndarray:
+        mass = single[v].copy()
+        for f in model.touching[v]:
+            axes = other_axes(model.factors[f].scope.index(v), joint[f].ndim)
+            mass += (joint[f] * allowed_entries(model, f, alive)).sum(axes)
+        return mass
+
+    states = find_assignment(model, given_earlier_choices)
+    # Weak duality holds for any multipliers, so the bound owes nothing to the solver's tolerances.
+    dual = result.eqlin.marginals
+    least = dual @ program.target + np.minimum(program.cost - program.matrix.T @ dual, 0).sum()
+    score = model.score(states)
+    bound = max(score, float(program.offset - least / program.scale))
+    diagnostics = Diagnostics(lower_bound=score, upper_bound=bound)
+    return states, diagnostics._replace(exact=diagnostics.tight)
+
+
+def integral(model: Model, options: Options) -> tuple[np.ndarray, Diagnostics]:
+    layout = Layout(prune(model))
+    program = _program(layout)
+    result = milp(
+        program.cost,
+        constraints=LinearConstraint(program.matrix, program.target, program.target),
+        integrality=np.flatnonzero(program.allowed) < len(layout.unary),  # the entries follow suit
+        options={"mip_rel_gap": 0},
+    )
+    states = np.array([mass.argmax() for mass in _solution(layout, program, result)[0]])
+    return states, exactly(model.score(states))
+
+
+def _program(layout: Layout) -> Program:
+    n_rows, n_columns = len(layout.starts), len(layout.unary)
+    peaks = np.maximum.reduceat(layout.unary, layout.starts)
+    costs, offset = [peaks[layout.owner] - layout.unary], layout.model.constant + peaks.sum()
+    blocks = [(layout.owner, np.arange(n_columns), 1)]  # rows, columns, coefficient
+    for _, _, tables, slots in layout.stacks:
+        peaks = tables.reshape(len(tables), -1).max(axis=1)
+        costs.append((peaks - tables.T).T.ravel())
+        offset += peaks.sum()
+        entries = n_columns + np.arange(tables.size)
+        n_columns += tables.size
+        for axis, states in enumerate(slots):
+            sums = n_rows + np.arange(states.size).reshape(states.shape)
+            n_rows += states.size
+            sum_of_entry = np.broadcast_to(along(sums, axis, len(slots)), tables.shape)
+            blocks += [(sum_of_entry.ravel(), entries, 1), (sums.ravel(), states.ravel(), -1)]
+    rows, columns, signs = zip(*blocks, strict=True)
+    values = np.repeat(np.array(signs, dtype=float), [len(block) for block in rows])
+    matrix = sparse.csc_matrix((values, (np.concatenate(rows), np.concatenate(columns))))
+    cost = np.concatenate(costs)
+    allowed = cost < np.inf
+    scale = max(1.0, LEAST_SPREAD / (cost[allowed].max() or 1))
+    target = (np.arange(n_rows) < len(layout.starts)).astype(float)
+    return Program(scale * cost[allowed], matrix[:, allowed], target, allowed, offset, scale)
+
+
+def _solution(
+    layout: Layout, program: Program, result: OptimizeResult
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return the mass on each variable's states and on each factor's entries."""
+    if result.status == INFEASIBLE:
+        raise Impossible
+    if not result.success:
+        raise RuntimeError(f"HiGHS found no optimum: {result.message}")
+    mass = np.zeros(len(program.allowed))
+    mass[program.allowed] = result.x
+    tables = [stack.tables for stack in layout.stacks]
+    single, *joint, _ = np.split(mass, np.cumsum([len(layout.unary), *(t.size for t in tables)]))
+    stacked = (part.reshape(table.shape) for part, table in zip(joint, tables, strict=True))
+    return layout.by_variable(single), layout.by_factor(stacked)

@@ -1,0 +1,129 @@
+"""Input checks, the choice of method, and graphs too large to enumerate."""
+
+import pickle
+import tracemalloc
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from skcrf.inference import FactorGraph, InferenceWarning, chain
+from skcrf.inference._factor_graph.min_cut import sink_side
+from skcrf.inference._factor_graph.triangulation import clique_tree, min_fill
+from tests.inference.factor_graphs import build, complete, grid_edges
+
+
+@pytest.mark.parametrize(
+    ("variables", "table", "message"),
+    [
+        ("ab", np.eye(2), "must be a list"),
+        ({"a", "b"}, np.eye(2), "must be a list"),
+        (["b", "b"], np.eye(2), "each variable once"),
+        (["b"], np.eye(2), "has shape"),
+        (["b"], [], "has shape"),
+        (["b"], [0, np.nan], "NaN"),
+        (["b"], [0, np.inf], "NaN"),
+        (["b"], [0, 1j], "real numbers"),
+        (["b", "c"], [[0], [0, 1]], "rectangular"),
+        (["b", "a"], np.eye(3), "gives 'a' 3 states"),
+    ],
+)
+def test_a_bad_factor_leaves_the_graph_alone(variables, table, message):
+    graph = build([(["a"], [0, 0])])
+    with pytest.raises((TypeError, ValueError), match=message):
+        graph.add_factor(variables, table)
+    assert graph.n_states == {"a": 2}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"evidence": {"z": 0}}, "not a variable"),
+        ({"evidence": {"a": -1}}, "from 0 to 1"),
+        ({"evidence": {"a": 0.5}}, "from 0 to 1"),
+        ({"evidence": ["a"]}, "must be a dict"),
+        ({"method": "lp"}, "method must be one of"),
+        ({"damping": 1}, "damping must be"),
+        ({"max_iter": 0}, "max_iter must be"),
+        ({"maxiter": 5}, "no option 'maxiter'"),
+    ],
+)
+def test_bad_queries(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        build([(["a"], [0, 0])]).marginals(**arguments)
+
+
+def test_an_empty_graph():
+    with pytest.raises(ValueError, match="no variables"):
+        FactorGraph().map()
+
+
+def test_tables_are_copied_and_answers_pickle():
+    table = np.zeros(2)
+    graph = build([(["a"], table)])
+    table[0] = 9
+    log_z, best = pickle.loads(pickle.dumps((graph.log_partition(), graph.map())))
+    assert isinstance(log_z, float) and log_z == pytest.approx(np.log(2))
+    assert log_z.diagnostics.method == best.diagnostics.method == "junction_tree"
+
+
+@pytest.mark.parametrize("method", ["junction_tree", "elimination"])
+def test_a_large_clique_is_refused_before_allocating(method):
+    graph = build(complete(60, np.eye(2)))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="clique of 60 variables"):
+        graph.marginals(method)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1e7
+
+
+def test_auto_says_when_it_approximates():
+    graph = build([(edge, 0.1 * np.eye(2)) for edge in grid_edges(25)])
+    chosen = [graph.auto_method(query) for query in ("marginals", "map", "sample")]
+    assert chosen == ["bp", "graph_cut", "gibbs"]
+    assert graph.map().diagnostics.exact
+    with pytest.warns(InferenceWarning, match="approximate"):
+        assert graph.marginals().diagnostics.method == "bp"
+    stripes = {(r, c): 0 for r in range(0, 25, 4) for c in range(25)}
+    assert graph.auto_method(evidence=stripes) == "junction_tree"
+
+
+def test_a_long_path_agrees_with_the_chain():
+    rng = np.random.default_rng(0)
+    unary, transitions = 30 * rng.normal(size=(1500, 3)), rng.normal(size=(3, 3))
+    graph = build([([t], scores) for t, scores in enumerate(unary)])
+    for t in range(1499):
+        graph.add_factor([t, t + 1], transitions)
+    labels = chain.viterbi(unary, np.array([0, 1500]), transitions).labels
+    assert list(graph.map("bp").values()) == labels.tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_order_is_min_fill_and_the_cliques_are_maximal(seed):
+    rng = np.random.default_rng(seed)
+    edges = {pair for pair in combinations(range(25), 2) if rng.random() < 0.2}
+    graph = build([([v], [0, 0]) for v in range(25)] + [(edge, np.eye(2)) for edge in edges])
+    order, left = list(min_fill(graph._condition(None)[0])), set(range(25))
+
+    def fill(v):
+        return set(combinations(sorted(neighbours(v)), 2)) - edges
+
+    def neighbours(v):
+        return {u for u in left if (min(u, v), max(u, v)) in edges}
+
+    for v, near in order:
+        assert near == neighbours(v)
+        assert len(fill(v)) == min(len(fill(u)) for u in left)
+        edges |= fill(v)
+        left.remove(v)
+    assert not left
+    cliques = [{*own, *separator} for own, separator in clique_tree(order, maximal=True)]
+    assert not any(a <= b or b <= a for a, b in combinations(cliques, 2))
+
+
+@pytest.mark.parametrize("excess", [-1e-3, 1e-3])
+def test_a_cut_is_decided_far_below_32_bits(excess):
+    tails, heads = np.array([1, 0, 0, 2]), np.array([0, 1, 2, 0])
+    capacity = np.array([1e12, 0, 1e12 + excess, 0])
+    assert sink_side(tails, heads, capacity, 1).tolist() == [excess > 0]
