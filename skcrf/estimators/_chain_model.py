@@ -130,7 +130,7 @@ class ChainModel:
         edges = self.layout.edges
         for first, last in blocks_of(batch.offsets, len(self.classes)):
             offsets = batch.offsets[first : last + 1]
-            tokens = Tokens.of(batch, offsets[0], offsets[-1]).map(_within_range)
+            tokens = Tokens.of(batch, offsets[0], offsets[-1]).map(within_range)
             block = Block(tokens, offsets - offsets[0], edges and mixing(tokens, edges))
             yield first, self._scorer.lattice(block)
 
@@ -181,7 +181,7 @@ class ChainModel:
         return cls(vocabulary, classes, states, **parts, edges=edges, firmness=firmness)
 
 
-def _within_range(values: Floats) -> Floats:
+def within_range(values: Floats) -> Floats:
     """Shrink values whose scores would overflow. They stay large enough to decide their token."""
     if not values.size or max(values.max(), -values.min()) < 1e250:
         return values

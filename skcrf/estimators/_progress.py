@@ -97,12 +97,15 @@ def warn_short_of_optimum(estimator: Any, n_iter: int) -> None:
     else:
         cause = f"after {n_iter} iterations, where rounding left it no way down"
         remedy = "Standardize the large numeric features, as with PerToken(StandardScaler())."
+    warn_unconverged(
+        f"{type(estimator).__name__} stopped {cause}, before it was known to be within "
+        f"tol={estimator.tol:g} of the optimum. {remedy}"
+    )
+
+
+def warn_unconverged(message: str) -> None:
+    """Raise a ConvergenceWarning that points at the user's call."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("skcrf.", "sklearn.callback")):
         level, frame = level + 1, frame.f_back
-    warnings.warn(
-        f"{type(estimator).__name__} stopped {cause}, before it was known to be within "
-        f"tol={estimator.tol:g} of the optimum. {remedy}",
-        ConvergenceWarning,
-        stacklevel=level,
-    )
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

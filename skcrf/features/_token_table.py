@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
+from skcrf._graph import Graph
 from skcrf._labels import class_array, members, read_labels
 from skcrf._ragged import Ints, SequenceList, iter_sequences, offsets_of, split
 from skcrf.features._values import is_number
@@ -18,12 +19,14 @@ from skcrf.features._values import is_number
 
 def tokens_of(sample: Any) -> Any:
     """Return the tokens of a sample. Only this and `with_tokens` know what else it holds."""
-    return sample
+    return sample.nodes if isinstance(sample, Graph) else sample
 
 
 def with_tokens(sample: Any, tokens: Any) -> Any:
     """Return a sample like this one, with other tokens. A sequence is nothing but its tokens."""
-    return tokens
+    return (
+        Graph(tokens, sample.edges, sample.edge_features) if isinstance(sample, Graph) else tokens
+    )
 
 
 class TokenTable(NamedTuple):

@@ -1,0 +1,137 @@
+"""From graphs and labels to a solver's problem, and from its weights to a model."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._memory import check_memory
+from .._optimize.problem import Problem
+from .._ragged import Floats, Ints
+from .._training.centring import centred
+from .._training.graph_likelihood import GraphExamples, GraphLikelihood
+from .._training.graph_weights import GraphBlock, GraphLayout
+from .._training.linear import Tokens
+from .._training.selection import BYTES_PER_WEIGHT, Selection
+from .._training.sharded import ThreadedLoss
+from .._training.threads import Threads
+from ..features import SequenceBatch
+from ..features._encode import encode, learn
+from ..inference.pairwise import Schedule
+from ._chain_training import Summary, classes_of
+from ._graph_input import Edges, edge_features_of, errors_in, read_graphs
+from ._graph_model import GraphModel
+from ._matrices import used_features
+from ._training_set import TrainingSet, check_magnitudes, read_training_set
+
+
+def read_graph_training_set(
+    X: Any, y: Any, sample_weight: Any, min_freq: int
+) -> tuple[TrainingSet, Edges]:
+    """Return the nodes and the edges of the graphs whose weight is not 0."""
+    graphs, features = read_graphs(X), None
+    with errors_in("nodes"):
+        data = read_training_set([graph.nodes for graph in graphs], y, sample_weight)
+    kept = data.with_weight()
+    if any(graph.edge_features is not None for graph in graphs):
+        rows = edge_features_of(graphs, are_expected=True)
+        with errors_in("edge_features"):
+            features = learn(rows)
+            check_magnitudes(data._replace(batch=features))
+        if not features.n_tokens:
+            raise ValueError(
+                "X has edge_features but no edges to learn their weights from. Leave them out."
+            )
+        features = features[kept.positions]
+        if not (is_frequent := _frequencies(features) >= min_freq).all():
+            frequent = np.flatnonzero(is_frequent[: features.vocabulary.n_sparse])
+            features = encode(features, features.vocabulary.select(frequent))
+    return kept, Edges.of([graphs[index] for index in kept.positions], features)
+
+
+def _frequencies(batch: SequenceBatch) -> Ints:
+    listed = np.bincount(batch.indices, minlength=batch.vocabulary.n_sparse)
+    return np.r_[listed, np.count_nonzero(batch.dense, axis=0)]
+
+
+class GraphDesign:
+    """The weights that training works on, and how they map to those of a `GraphModel`."""
+
+    def __init__(self, settings: Any, data: TrainingSet, edges: Edges) -> None:
+        self._settings, self._data, self._edges = settings, data, edges
+        self._summary = summary = Summary.of(data, classes_of(data.labels), with_pairs=False)
+        self._selection = Selection(
+            summary.counts, summary.shows, settings.min_freq, settings.all_possible_states
+        )
+        self._centres = summary.ranges.centres() * settings.fit_intercept
+        frequencies = [] if edges.features is None else _frequencies(edges.features)
+        self._is_used = np.r_[True, np.greater_equal(frequencies, settings.min_freq)]
+        self.layout = GraphLayout(self._selection.pattern, len(self._is_used), settings.pairwise)
+        check_memory(
+            BYTES_PER_WEIGHT * self.layout.size,
+            f"Training {self.layout.size:,} weights",
+            "Use pairwise='potts', or raise min_freq.",
+        )
+        self.multiplicity = np.ones(self.layout.size)
+        self.layout.split(self.multiplicity).states[:] = self._selection.multiplicity
+
+    def _examples(self, first: int, last: int, schedule: Schedule) -> GraphExamples:
+        batch, labels = self._data.batch, self._data.labels
+        offsets = batch.offsets[first : last + 1]
+        start, stop = offsets[0], offsets[-1]
+        tokens = self._selection.arrange(centred(Tokens.of(batch, start, stop), self._centres))
+        mixing = self._edges.mixing(first, last)
+        mixing.data *= self._is_used[mixing.indices]
+        joined = self._edges.joined(first, last, batch.offsets)
+        block = GraphBlock(self.layout, tokens, offsets - start, joined, mixing)
+        allowed = self._summary.allows[labels.codes[start:stop]]
+        return GraphExamples(block, allowed, self._data.weights[first:last], schedule)
+
+    def loss(self, threads: Threads, schedule: Schedule) -> ThreadedLoss:
+        blocks = self.layout.blocks(self._data.batch.offsets, self._edges.offsets, threads.n_shards)
+
+        def shard(ranges: Any) -> GraphLikelihood:
+            examples = [self._examples(a, b, schedule) for a, b in threads.while_open(ranges)]
+            return GraphLikelihood(self.layout, examples, self._settings.fit_intercept)
+
+        shares = np.array_split(blocks, min(threads.n_shards, len(blocks)))
+        return ThreadedLoss(threads.map(shard, shares), threads)
+
+    def problem(self, loss: ThreadedLoss) -> Problem:
+        settings, summary = self._settings, self._summary
+        is_penalized = np.ones(self.layout.size)
+        self.layout.split(is_penalized).intercept[:] = 0
+        on_edges = [np.abs(one.block.mixing.data).max(initial=1) for one in examples_of(loss)]
+        return Problem(
+            loss,
+            l1=float(settings.c1) * is_penalized if settings.c1 else None,
+            l2=float(settings.c2) * is_penalized / self.multiplicity,
+            tol=float(settings.tol),
+            is_convex=not summary.totals[summary.allows.sum(axis=1) > 1].any(),
+            sample_curvature=0.25 * summary.totals.sum() / summary.n_tokens,
+            largest_input=max(summary.ranges.largest(self._centres), *on_edges),
+        )
+
+    def model(self, vector: Floats) -> GraphModel:
+        """Return the model that these weights stand for, without the features that it ignores."""
+        parts, features = self.layout.split(vector), self._edges.features
+        states, pairs = self._selection.to_features(parts.states), self.layout.tied(parts.pairs)
+        intercept = parts.intercept - self._centres @ states
+        vocabulary, kept = used_features(self._summary.vocabulary, states)
+        edge_vocabulary, tables = None, np.zeros(1, dtype=int)
+        if features is not None:
+            rows = sparse.csr_array(pairs.reshape(len(pairs), -1)[1:])
+            edge_vocabulary, used = used_features(features.vocabulary, rows)
+            tables = np.r_[0, used + 1]
+        return GraphModel(
+            vocabulary,
+            self._summary.classes,
+            states[kept],
+            intercept - intercept.mean(),
+            edge_vocabulary,
+            pairs[tables],
+        )
+
+
+def examples_of(loss: ThreadedLoss) -> list[GraphExamples]:
+    return [examples for shard in loss.shards for examples in shard.examples]

@@ -1,0 +1,106 @@
+"""Images as graphs."""
+
+from typing import Any
+
+import numpy as np
+
+from skcrf._graph import Graph
+from skcrf._ragged import Floats, Ints
+
+_STEPS = [(0, 1), (1, 0), (1, 1), (1, -1)]  # right, down, down right, down left
+
+
+def grid_graph(image: Any, *, connectivity: int = 4, segments: Any = None) -> Graph:
+    """Return the graph of an image's pixels, or of its regions.
+
+    The *contrast* feature of an edge is ``exp(-d / (2 * mean(d)))``, where ``d`` is the squared
+    distance between its nodes' channels. It is 1 between equals, and near 0 across an outline.
+
+    Parameters
+    ----------
+    image : array-like of shape (height, width) or (height, width, n_channels)
+        Unsigned 8- and 16-bit values are scaled to [0, 1], and all others stay as they are.
+    connectivity : {4, 8}, default=4
+        Whether pixels that share only a corner are neighbours too.
+    segments : int array-like of shape (height, width), optional
+        The region of each pixel, such as superpixels.
+
+    Returns
+    -------
+    Graph
+        Nodes are pixels in the order of ``mask.ravel()``. Their features are the channels, then
+        the row and the column as shares of the image. Edges lead right and down, and with
+        ``connectivity=8`` down right and down left. Their features are an indicator for each of
+        those directions, then the contrast.
+
+        With `segments`, nodes are regions in the order of ``np.unique(segments)``. Their features
+        are the means of their pixels', then their share of the image. Regions that touch have one
+        edge, in no meaningful order. Its features are the border's length over the square root of
+        the mean region's area, then the contrast.
+
+    Examples
+    --------
+    >>> from skcrf.features import grid_graph
+    >>> grid_graph([[0.0, 0.1, 0.9], [0.0, 0.2, 1.0]])
+    <Graph of 6 nodes and 7 edges, with edge features>
+    """
+    if connectivity not in (4, 8):
+        raise ValueError(f"connectivity must be 4 or 8, found {connectivity!r:.80}.")
+    pixels = _pixels(image)
+    height, width, n_channels = pixels.shape
+    places = (np.indices((height, width)).reshape(2, -1).T + 0.5) / (height, width)
+    nodes = np.hstack([pixels.reshape(-1, n_channels), places])
+    by_step = [_neighbours(height, width, *step) for step in _STEPS[: int(connectivity) // 2]]
+    edges = np.concatenate(by_step)
+    if segments is None:
+        features = np.repeat(np.eye(len(by_step)), [len(some) for some in by_step], axis=0)
+    else:
+        nodes, edges, features = _merged(nodes, edges, _regions(segments, (height, width)))
+    return Graph(nodes, edges, np.column_stack([features, _contrast(nodes[:, :n_channels], edges)]))
+
+
+def _pixels(image: Any) -> Floats:
+    image = np.asarray(image)
+    if image.dtype.kind not in "buif":
+        raise TypeError(f"image must hold real numbers, found {image.dtype}.")
+    if image.ndim not in (2, 3) or not image.size:
+        raise ValueError(
+            "image must have shape (height, width) or (height, width, n_channels), none of them "
+            f"0, found {image.shape}. Pass one image at a time."
+        )
+    if not (is_finite := np.isfinite(image)).all():
+        place = np.argwhere(~is_finite)[0].tolist()
+        raise ValueError(f"image{place} is {image[tuple(place)]}. Replace it by a finite number.")
+    is_scaled = image.dtype.kind == "u" and image.itemsize <= 2
+    return np.atleast_3d(image).astype(float) / (np.iinfo(image.dtype).max if is_scaled else 1)
+
+
+def _neighbours(height: int, width: int, down: int, right: int) -> Ints:
+    index = np.arange(height * width).reshape(height, width)
+    firsts = index[: height - down, max(0, -right) : width - max(0, right)].ravel()
+    return np.column_stack([firsts, firsts + down * width + right])
+
+
+def _regions(segments: Any, shape: tuple[int, int]) -> Ints:
+    segments = np.asarray(segments)
+    if segments.dtype.kind not in "bui":
+        raise TypeError(f"segments must hold integers, found {segments.dtype}.")
+    if segments.shape != shape:
+        raise ValueError(f"segments must have the image's shape, {shape}, found {segments.shape}.")
+    return np.unique(segments.ravel(), return_inverse=True)[1]
+
+
+def _merged(nodes: Floats, edges: Ints, regions: Ints) -> tuple[Floats, Ints, Floats]:
+    """Return the regions' features, their edges, and the lengths of their borders."""
+    areas = np.bincount(regions)
+    means = [np.bincount(regions, column) / areas for column in nodes.T]
+    low, high = np.sort(regions[edges], axis=1).T
+    keys, lengths = np.unique((low * len(areas) + high)[low != high], return_counts=True)
+    borders = np.column_stack(np.divmod(keys, len(areas)))
+    return np.column_stack([*means, areas / len(nodes)]), borders, lengths / np.sqrt(areas.mean())
+
+
+def _contrast(channels: Floats, edges: Ints) -> Floats:
+    channels = channels / (np.abs(channels).max() or 1)  # so that no square overflows
+    distances = np.square(channels[edges[:, 0]] - channels[edges[:, 1]]).sum(axis=1)
+    return np.exp(-distances / (2 * distances.mean() if distances.any() else 1))
