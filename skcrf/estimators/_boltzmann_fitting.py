@@ -1,0 +1,111 @@
+"""From a Boltzmann machine's parameters and data to its fitted attributes."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from .._memory import check_memory
+from .._optimize.adam import adam
+from .._optimize.descent import descend
+from .._optimize.lbfgs import LBFGS
+from .._optimize.problem import Iterate, Iterates, Problem
+from .._training.boltzmann_contrastive import ContrastiveDivergence
+from .._training.boltzmann_exact import ExactLoss
+from .._training.boltzmann_weights import Examples, Layout, shapes_of
+from ._boltzmann_model import BoltzmannModel, read_examples, read_x
+from ._parameters import (
+    FLAG,
+    NOT_NEGATIVE,
+    Rule,
+    check_parameters,
+    integer_from,
+    is_integer,
+    is_number,
+)
+from ._progress import Progress
+
+RULES = {
+    "coupling_penalty": NOT_NEGATIVE,
+    "n_hidden": integer_from(0),
+    "three_way": FLAG,
+    "max_exact_labels": Rule(
+        lambda value: is_integer(value) and 0 <= value <= 20, "an integer from 0 to 20"
+    ),
+    "learning_rate": Rule(
+        lambda value: is_number(value) and 0 < value <= 10, "a number above 0 and up to 10"
+    ),
+    **dict.fromkeys(
+        ["n_epochs", "batch_size", "cd_steps", "n_chains", "n_sweeps"], integer_from(1)
+    ),
+}
+_COPIES = 32  # of the weights, that a solver holds
+
+
+def check_settings(estimator: Any) -> None:
+    check_parameters(estimator, RULES)
+    if estimator.three_way and not estimator.n_hidden:
+        raise ValueError("three_way=True needs hidden units. Set n_hidden above 0.")
+
+
+def fit(estimator: Any, progress: Progress, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+    """Train, and return the fitted attributes without setting them."""
+    scratch = clone(estimator)  # takes n_features_in_, which a failed fit must leave alone
+    examples, values = read_examples(read_x(scratch, X, reset=True), y, sample_weight)
+    about_x = {name: value for name, value in vars(scratch).items() if name.endswith("_in_")}
+    n_labels, hidden = examples.Y.shape[1], (int(estimator.n_hidden), bool(estimator.three_way))
+    check_memory(
+        8 * _COPIES * sum(map(prod, shapes_of(scratch.n_features_in_, n_labels, *hidden))),
+        "Training",
+        "Use fewer features, labels or hidden units, or three_way=False.",
+    )
+    layout, rng = Layout(examples, *hidden), check_random_state(estimator.random_state)
+    is_small = examples.is_exclusive or n_labels <= estimator.max_exact_labels
+    is_exact = is_small and not estimator.n_hidden
+    seed = 0 if is_exact else int(rng.randint(2**31 - 1))
+
+    def attributes_at(iterate: Iterate, n_iter: int) -> dict[str, Any]:
+        model = BoltzmannModel(layout.weights(iterate.weights), examples.is_exclusive, values, seed)
+        objective = {"objective_": iterate.value} if is_exact else {}
+        return {"_model": model, "n_iter_": n_iter, **about_x, **objective}
+
+    iterates = (
+        _exact(estimator, examples, layout)
+        if is_exact
+        else _contrastive(estimator, examples, layout, rng)
+    )
+    return attributes_at(*progress.follow(iterates, attributes_at))
+
+
+def _exact(estimator: Any, examples: Examples, layout: Layout) -> Iterates:
+    shares = layout.penalty_shares(estimator.coupling_penalty)
+    problem = Problem(
+        ExactLoss(examples, layout),
+        l1=float(estimator.c1) * shares if estimator.c1 else None,
+        l2=float(estimator.c2) * shares,
+        tol=float(estimator.tol),
+        sample_curvature=0.25 * min(1, examples.sample_weight.min()),
+        largest_input=layout.input_sizes().max(),
+    )
+    start = np.zeros(layout.size)
+    return descend(problem, start, LBFGS(problem, start))
+
+
+def _contrastive(
+    estimator: Any, examples: Examples, layout: Layout, rng: np.random.RandomState
+) -> Iterates:
+    shares = layout.penalty_shares(estimator.coupling_penalty)
+    divergence = ContrastiveDivergence(examples, layout, estimator.cd_steps, rng)
+    return adam(
+        divergence.estimate,
+        divergence.start(),
+        l1=float(estimator.c1) * shares,
+        l2=float(estimator.c2) * shares,
+        step_sizes=float(estimator.learning_rate) / layout.input_sizes(),
+        n_rows=len(examples.Y),
+        batch_size=int(estimator.batch_size),
+        n_epochs=int(estimator.n_epochs),
+        rng=rng,
+    )

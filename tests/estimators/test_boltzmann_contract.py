@@ -1,0 +1,106 @@
+"""The Boltzmann machine as an estimator: scikit-learn's checks, refusals and saving."""
+
+import json
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skcrf import ConditionalBoltzmannMachine as Machine
+
+X = np.random.RandomState(0).normal(size=(20, 3))
+Y = (X > 0).astype(int)
+
+
+@parametrize_with_checks([Machine()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("settings", "data", "message"),
+    [
+        ({"three_way": True}, (X, Y), "needs hidden units"),
+        ({"max_exact_labels": 21}, (X, Y), "max_exact_labels must be"),
+        ({"learning_rate": 0}, (X, Y), "learning_rate must be"),
+        ({"n_hidden": 10**12}, (X, Y), "GiB"),
+        ({}, (X[:, :2], 2 * Y - 1), r"only 0 and 1, but y\[\d+, \d+\] is -1"),
+        ({}, (X, Y.astype(str)), "only 0 and 1"),
+        ({}, (X, Y[1:]), "20 rows but y has 19"),
+        ({}, (X * 1e200, Y), "Scale its columns"),
+        ({}, (X, Y, -np.ones(20)), "sample_weight must be from 0"),
+    ],
+)
+def test_a_refused_fit_leaves_the_model(settings, data, message):
+    model = Machine().fit(X, Y)
+    expected = model.predict_proba(X)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**settings).fit(*data)
+    assert_array_equal(model.set_params(**Machine().get_params()).predict_proba(X), expected)
+
+
+def test_refusals_after_fit():
+    model = Machine(n_hidden=2, n_epochs=1).fit(X, Y)
+    with pytest.raises(ValueError, match=r"shape \(20, 3\)"):
+        model.log_likelihood(X, Y[:, :2])
+    with pytest.raises(ValueError, match="hidden must have"):
+        model.predict(X, hidden=np.ones((1, 2)))
+    with pytest.raises(ValueError, match="n_samples"):
+        model.sample(X, 0)
+    with pytest.raises(ValueError, match="read-only"):
+        model.couplings_[0, 1] = 1
+    with pytest.raises(ValueError, match="max_exact_labels is 2"):
+        model.set_params(max_exact_labels=2).log_likelihood(X, Y)
+    with pytest.raises(ValueError, match="not in classes_"):
+        model.fit(X, Y[:, 0]).log_likelihood(X, Y[:, 0] + 1)
+
+
+@pytest.mark.parametrize("n_hidden", [0, 2])
+def test_stopping_early_warns(n_hidden):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert Machine(max_iter=1, n_hidden=n_hidden).fit(X, Y).n_iter_ == 1
+
+
+def test_repeated_sparse_entries_add_up_and_are_left_alone():
+    repeated = sparse.csr_array((X.ravel(), [1, 0, 1] * 20, np.arange(21) * 3))
+    expected = Machine().fit(repeated.toarray(), Y).coef_
+    assert_allclose(Machine().fit(repeated, Y).coef_, expected, atol=1e-9)
+    assert repeated.indices.tolist() == [1, 0, 1] * 20
+
+
+def test_a_pickle_names_only_the_public_class():
+    model = Machine(max_exact_labels=0, n_epochs=2).fit(X, Y)
+    saved = pickle.dumps(model)
+    assert b"skcrf." not in saved
+    assert_array_equal(pickle.loads(saved).predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("couplings", np.eye(3)),
+        ("intercept", np.zeros(2)),
+        ("coef", np.full((3, 3), np.nan)),
+        ("values", np.arange(3)),
+        ("is_exclusive", None),
+        ("seed", -1),
+    ],
+)
+def test_a_damaged_state(key, value):
+    state = Machine().fit(X, Y).__getstate__()
+    state["model"][key] = value
+    with pytest.raises(ValueError, match=f"damaged skcrf data: '{key}'"):
+        Machine().__setstate__(state)
+
+
+def test_a_model_saved_in_format_1():
+    path = Path(__file__).parent / "saved" / "format_1_boltzmann.joblib"
+    model, answers = joblib.load(path, "r"), json.loads(path.with_suffix(".json").read_text())
+    assert model.predict(answers["X"]).tolist() == answers["labels"]
+    assert_allclose(model.predict_proba(answers["X"]), answers["marginals"], atol=1e-12)
