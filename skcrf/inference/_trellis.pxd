@@ -47,7 +47,7 @@ cdef class Chains:
     cdef Trellis c
     cdef int lanes
     cdef const int64_t[::1] offsets
-    cdef void *memory
+    cdef object memory
     cdef object scores  # keeps alive the arrays that `c` points into
 
     cdef int forward(self, Py_ssize_t sequence, bint maximizes, double *score) noexcept nogil

@@ -4,8 +4,9 @@
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_Occurred
 from libc.math cimport INFINITY
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
+
+import numpy as np
 
 from .._memory import check_memory
 
@@ -115,10 +116,8 @@ cdef class Chains:
             f"Exact inference on {longest} tokens with {n} labels",
             "Split the longest sequences" + ("." if triples is None else ", or use order=1."),
         )
-        self.memory = malloc(n_bytes)
-        if self.memory == NULL:
-            raise MemoryError(f"Exact inference needs {n_bytes} bytes.")
-        cdef double *free_space = <double *> ((<size_t> self.memory + 63) // 64 * 64)
+        self.memory = np.empty(n_bytes, np.uint8)  # NumPy asks for huge pages, and malloc does not
+        cdef double *free_space = <double *> ((<size_t> data(self.memory) + 63) // 64 * 64)
         memset(free_space, 0, fixed * sizeof(double))
         place_step(&c.later, &free_space, n * size)
         if triples is not None:
@@ -127,9 +126,6 @@ cdef class Chains:
         c.row, c.square = take(&free_space, 2 * size), take(&free_space, n * c.width)
         c.alpha, c.factor = take(&free_space, longest * size), take(&free_space, longest * size)
         c.emission = free_space
-
-    def __dealloc__(self):
-        free(self.memory)
 
     cdef int forward(self, Py_ssize_t sequence, bint maximizes, double *score) noexcept nogil:
         cdef Py_ssize_t start = self.offsets[sequence], length = self.offsets[sequence + 1] - start
