@@ -96,7 +96,9 @@ def _exact(estimator: Any, examples: Examples, layout: Layout) -> Iterates:
 def _contrastive(
     estimator: Any, examples: Examples, layout: Layout, rng: np.random.RandomState
 ) -> Iterates:
-    shares = layout.penalty_shares(estimator.coupling_penalty)
+    unit = examples.sample_weight.mean()  # Adam would take the gradient of tiny weights for noise
+    examples = examples._replace(sample_weight=examples.sample_weight / unit)
+    shares = layout.penalty_shares(estimator.coupling_penalty) / unit
     divergence = ContrastiveDivergence(examples, layout, estimator.cd_steps, rng)
     return adam(
         divergence.estimate,

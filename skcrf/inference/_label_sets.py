@@ -94,6 +94,21 @@ def update_labels(Y: Floats, field: Floats, couplings: Floats, noise: Floats) ->
     return odds
 
 
+def flip_pairs(Y: Floats, field: Floats, couplings: Floats, noise: Floats) -> None:
+    """Offer each label and its closest partner to flip together, in place.
+
+    Tightly coupled labels hardly ever change one at a time. A flip is taken if its gain in score
+    exceeds logistic noise, which keeps the distribution (Barker's rule).
+    """
+    for label, partner in enumerate(np.abs(couplings).argmax(axis=1)):
+        if coupling := couplings[label, partner]:
+            pair = [label, partner]
+            changes = 1 - 2 * Y[..., pair]
+            gain = (changes * (field[..., pair] + Y @ couplings[:, pair])).sum(axis=2)
+            gain += coupling * changes[..., 0] * changes[..., 1]
+            Y[..., pair] += changes * (gain > noise[..., label])[..., None]
+
+
 def gibbs_sweep(
     scores: SetScores,
     Y: Floats,
@@ -101,6 +116,7 @@ def gibbs_sweep(
     *,
     temperature: float = 1.0,
     shares_noise: bool = False,
+    flips_pairs: bool = False,
 ) -> Floats:
     """Draw the hidden units and then the labels `Y`, in place. Return the labels' log odds."""
     shape = (1 if shares_noise else len(Y), Y.shape[1])
@@ -110,6 +126,8 @@ def gibbs_sweep(
         drawn = (field + rng.gumbel(0, temperature, (*shape, Y.shape[2]))).argmax(axis=2)
         Y[:] = drawn[..., None] == np.arange(Y.shape[2])
         return field
+    if flips_pairs:
+        flip_pairs(Y, field, scores.couplings, rng.logistic(0, temperature, (*shape, Y.shape[2])))
     noise = rng.logistic(0, temperature, (*shape, Y.shape[2]))
     return update_labels(Y, field, scores.couplings, noise)
 
@@ -149,14 +167,14 @@ class Gibbs(NamedTuple):
         Y = self._cooled(scores, self.n_chains, rng, shares_noise=True)
         total = np.zeros_like(Y)
         for _ in range(self.n_sweeps):
-            total += expit(gibbs_sweep(scores, Y, rng, shares_noise=True))
+            total += expit(gibbs_sweep(scores, Y, rng, shares_noise=True, flips_pairs=True))
         return total.mean(axis=1) / self.n_sweeps
 
     def sample(self, scores: SetScores, n_samples: int, rng: np.random.RandomState) -> Floats:
         """Run a chain of its own for each sample."""
         Y = self._cooled(scores, n_samples, rng, shares_noise=False)
         for _ in range(self.n_sweeps):
-            gibbs_sweep(scores, Y, rng)
+            gibbs_sweep(scores, Y, rng, flips_pairs=True)
         return Y
 
     def _cooled(

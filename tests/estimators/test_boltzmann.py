@@ -130,6 +130,11 @@ def test_classes_give_multinomial_logistic_regression():
     assert set(model.sample(X, 3, random_state=0).ravel()) == {"a", "b", "c"}
 
 
+def test_only_the_ratio_of_weights_to_penalty_matters(model):
+    tiny = clone(model).set_params(c2=1e-12).fit(X, Y, np.full(len(X), 1e-12))
+    assert_allclose(tiny.predict_proba(X), model.predict_proba(X), atol=0.01)
+
+
 def test_a_raw_column_of_years():
     years = X * [10, 1, 1]
     raw, centred = (Machine().fit(years + shift * np.eye(3)[0], Y) for shift in (2000, 0))
