@@ -107,6 +107,10 @@ class Labels(NamedTuple):
         allows[self.is_free] = True
         return allows
 
+    def spread(self, offsets: Ints) -> "Labels":
+        """Give the one label of each sequence to all its tokens."""
+        return self._replace(codes=self.codes.repeat(np.diff(offsets)), offsets=offsets)
+
     def check_lengths(self, offsets: Ints) -> None:
         """Refuse labels that do not line up with the sequences of X, which have these offsets."""
         if len(offsets) != len(self.offsets):

@@ -4,7 +4,7 @@ Both kinds of emission work on their own columns of the matrix of all tokens. `m
 matrix of shape (n_tokens, n_labels), with each token's weight at its label.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ class Categoricals(NamedTuple):
 
     @classmethod
     def of(cls, X: sparse.csr_array, members: sparse.csr_array, keys: Ints, alpha: float) -> Self:
-        """Count. Features with one of `keys` other than -1 are one variable, if they never meet."""
+        """Count. Features that share a key other than -1 are one variable, if no two meet."""
         present, n_tokens = _present(X), X.shape[0]
         per_key = present @ _one_hot(keys + 1)
         is_grouped = (keys >= 0) & ~np.isin(keys + 1, per_key.indices[per_key.data > 1])
@@ -43,7 +43,7 @@ class Categoricals(NamedTuple):
         log_present = np.log(counts + alpha) - log_totals[variables]
         return cls(variables.astype(np.int64), log_present, log_absent * may_lack[:, None])
 
-    def scorer(self) -> Any:
+    def scorer(self) -> Callable[[sparse.csr_array], Floats]:
         """Return a function from tokens to log probabilities of shape (n_tokens, n_labels)."""
         outcomes, all_absent = _one_hot(self.variables), self.log_absent.sum(axis=0)
 
@@ -96,14 +96,14 @@ class Gaussians(NamedTuple):
         totals, chunks = members.sum(axis=0), list(_chunks(*X.shape))
         # Measured from a value of its own, a constant feature has a variance of exactly 0.
         origin, shares = X[[0]].toarray(), members @ sparse.diags(1 / totals)
-        means = sum(shares[at].T @ (X[at].toarray() - origin) for at in chunks)
-        variances = sum(
-            shares[at].T @ (X[at].toarray() - origin - means[members[at].indices]) ** 2  # type: ignore[index]
-            for at in chunks
-        )
+        means, variances = np.zeros((2, len(totals), X.shape[1]))
+        for at in chunks:
+            means += shares[at].T @ (X[at].toarray() - origin)
+        for at in chunks:
+            variances += shares[at].T @ (X[at].toarray() - origin - means[members[at].indices]) ** 2
         prior = totals / totals.sum()
         overall = prior @ (variances + (means - prior @ means) ** 2)
-        variances = variances + np.where(overall > 0, smoothing * overall, 1)
+        variances += np.where(overall > 0, smoothing * overall, 1)
         return cls((means + origin).T.copy(), np.clip(variances, 1e-300, 1e300).T.copy())
 
     def scores(self, X: sparse.csr_array) -> tuple[Floats, Floats]:

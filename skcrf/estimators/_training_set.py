@@ -52,11 +52,10 @@ def read_classified_set(X: Any, y: Any, sample_weight: Any) -> tuple[TrainingSet
     _check_given(y)
     batch = learn(X)
     labels = read_sequence_labels(y, len(batch))
-    weights, codes = _sequence_weights(sample_weight, batch), labels.codes
-    labels = labels._replace(codes=codes.repeat(np.diff(batch.offsets)), offsets=batch.offsets)
-    data = TrainingSet(batch, labels, weights, np.arange(len(batch)))
+    weights = _sequence_weights(sample_weight, batch)
+    data = TrainingSet(batch, labels.spread(batch.offsets), weights, np.arange(len(batch)))
     check_magnitudes(data)
-    totals = zip(labels.values, np.bincount(codes, weights).tolist(), strict=True)
+    totals = zip(labels.values, np.bincount(labels.codes, weights).tolist(), strict=True)
     return data.with_weight(), {label: total for label, total in totals if total}
 
 

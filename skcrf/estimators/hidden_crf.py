@@ -37,8 +37,9 @@ class HiddenCRFClassifier(ClassifierMixin, TokenReader):
     n_states : int, default=3
         The hidden states of each class. With 1, the order of the tokens plays no part. A token
         costs ``(n_classes * n_states)**2`` in training.
-    c2 : float, default=0.1
-        The L2 penalty.
+    c2 : float, default=1.0
+        The L2 penalty. It suits features of about unit size, such as
+        ``PerToken(StandardScaler())`` gives.
     n_init : int, default=3
         The number of random starts.
     max_iter : int, default=2000
@@ -84,7 +85,7 @@ class HiddenCRFClassifier(ClassifierMixin, TokenReader):
         self,
         *,
         n_states: int = 3,
-        c2: float = 0.1,
+        c2: float = 1.0,
         n_init: int = 3,
         max_iter: int = 2000,
         tol: float = 1e-3,

@@ -11,7 +11,7 @@ from .._memory import check_memory
 from .._ragged import Floats, SequenceList, offsets_of, split
 from ._chain import ChainLabeller
 from ._hmm_model import MarkovModel
-from ._parameters import Rule, check, check_parameters, is_number
+from ._parameters import Rule, check, check_parameters, integer_from, is_number
 from ._training_set import check_single_labels, read_training_set
 
 _SMOOTHING = Rule(
@@ -19,8 +19,7 @@ _SMOOTHING = Rule(
 )
 _LENGTHS = Rule(
     lambda value: (
-        np.ndim(value) == 1
-        and (not len(value) or (np.asarray(value).dtype.kind in "iu" and min(value) >= 0))
+        np.array(value, dtype=object).ndim == 1 and all(map(integer_from(0).accepts, value))
     ),
     "a list with an integer of at least 0 for each sequence",
 )

@@ -17,7 +17,9 @@ def string_keys(vocabulary: Vocabulary) -> Ints:
     keys = np.full(len(vocabulary), -1)
     if isinstance(vocabulary, KeyedVocabulary):
         tree, nodes = vocabulary.tree, vocabulary.sparse_nodes
-        keys[: len(nodes)] = np.where(tree.kinds[nodes] == VALUE, tree.parents[nodes], -1)
+        # The strings of tokens that are lists hang under the root, as keys do.
+        is_string = (tree.kinds[nodes] == VALUE) | (tree.kinds[0] == STRING)
+        keys[: len(nodes)] = np.where(is_string, tree.parents[nodes], -1)
     return keys
 
 
@@ -33,22 +35,20 @@ def as_tokens(matrix: sparse.csr_array, vocabulary: Vocabulary, is_alone: NDArra
         return sparse.csr_array((matrix.data, columns[matrix.indices], matrix.indptr), shape)
     tree, nodes = vocabulary.tree, vocabulary.sparse_nodes
     kinds = tree.kinds & KINDS
-    if (mixed := np.flatnonzero(kinds & (kinds - 1))).size:
-        subject = f"The key {':'.join(tree.path(mixed[0]))!r}" if mixed[0] else "The tokens"
+    if (mixed := 1 + np.flatnonzero((kinds & (kinds - 1))[1:])).size:
         raise ValueError(
-            f"{subject} had values of several types in training, which one token cannot hold "
-            "together. Train with one type."
+            f"The key {':'.join(tree.path(mixed[0]))!r} had values of several types in training, "
+            "which one token cannot hold together. Train with one type."
         )
-
     tokens: list[Any] = [[] if kinds[0] == STRING else {} for _ in range(matrix.shape[0])]
     entries = matrix[:, : len(nodes)].tocoo()
-    paths = {feature: tree.path(nodes[feature]) for feature in np.unique(entries.col)}
+    paths = {feature: tree.path(nodes[feature]) for feature in set(entries.col.tolist())}
     for row, feature, value in zip(entries.row, entries.col, entries.data.tolist(), strict=True):
         *keys, last = paths[feature]
-        if tree.kinds[nodes[feature]] != VALUE:
-            _inner(tokens[row], keys)[last] = value
-        elif not keys:
+        if kinds[0] == STRING:
             tokens[row].append(last)
+        elif tree.kinds[nodes[feature]] != VALUE:
+            _inner(tokens[row], keys)[last] = value
         elif is_alone[feature]:
             _inner(tokens[row], keys[:-1])[keys[-1]] = last
         else:

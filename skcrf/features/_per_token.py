@@ -47,6 +47,7 @@ class PerToken(TokenTransformer):
             Each is a list of tokens, or has a row per token (an array, a sparse matrix or a
             pandas DataFrame).
         y : iterable of n_sequences label lists, default=None
+            Or one label per sequence, which all its tokens get.
             The transformer gets them as one flat array. If some are `skcrf.ANY` or sets, a
             transformer with any part that requires `y` is fitted on the other tokens alone, and
             any other transformer on all tokens, without `y`.

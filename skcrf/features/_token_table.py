@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from skcrf._graph import Graph
-from skcrf._labels import class_array, members, read_labels
+from skcrf._labels import class_array, kind_of, members, read_labels, read_sequence_labels
 from skcrf._ragged import Ints, SequenceList, iter_sequences, offsets_of, split
 from skcrf.features._values import is_number
 
@@ -60,8 +60,12 @@ class TokenTable(NamedTuple):
 
     def labels(self, y: Any) -> tuple[Ints, NDArray[Any]]:
         """Return the rows that have one label, as opposed to ANY or a set, and their labels."""
-        labels = read_labels(y)
-        labels.check_lengths(self.offsets)
+        rows = list(iter_sequences(y, "y"))
+        if rows and kind_of(type(rows[0])):  # a label per sequence, as HiddenCRFClassifier takes
+            labels = read_sequence_labels(rows, len(self.samples)).spread(self.offsets)
+        else:
+            labels = read_labels(rows)
+            labels.check_lengths(self.offsets)
         is_exact = labels.is_exact
         tokens = np.flatnonzero(is_exact[labels.codes])
         values = class_array([value for value in labels.values if len(members(value)) == 1])

@@ -1,11 +1,11 @@
 import pytest
 from sklearn.base import clone
 
-from skcrf import CRFClassifier, CRFClassifierCV
+from skcrf import CRFClassifier, CRFClassifierCV, HMMClassifier, MEMMClassifier
 from tests.estimators.helpers import EQUAL, UNEQUAL, make_dicts
 
 # A sequence labeller listed here gets the tests of input, behaviour, saving and scikit-learn.
-BASIC = [CRFClassifier()]
+BASIC = [CRFClassifier(), HMMClassifier(), MEMMClassifier()]
 ESTIMATORS = [*BASIC, CRFClassifierCV(c2s=(1.0,), cv=2)]
 
 

@@ -38,20 +38,20 @@ class RowsAsSequences(ClassifierMixin, BaseEstimator):
         return proba
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        "check_estimator_cloneable",
-        "check_estimator_repr",
-        "check_no_attributes_set_in_init",
-        "check_parameters_default_constructible",
-        "check_do_not_raise_errors_in_init_or_set_params",
-        "check_get_params_invariance",
-        "check_set_params",
-        "check_mixin_order",
-        "check_valid_tag_types",
-    ],
-)
+CHECKS_WITHOUT_DATA = [
+    "check_estimator_cloneable",
+    "check_estimator_repr",
+    "check_no_attributes_set_in_init",
+    "check_parameters_default_constructible",
+    "check_do_not_raise_errors_in_init_or_set_params",
+    "check_get_params_invariance",
+    "check_set_params",
+    "check_mixin_order",
+    "check_valid_tag_types",
+]
+
+
+@pytest.mark.parametrize("check", CHECKS_WITHOUT_DATA)
 def test_checks_that_need_no_data(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 

@@ -1,6 +1,6 @@
-"""Write two tiny models and their answers: ``python -m tests.estimators.saved.make``.
+"""Write tiny models and their answers: ``python -m tests.estimators.saved.make``.
 
-Run it once for each new format. The files of earlier formats stay as they are.
+Run it for each new format or estimator. The files that exist stay as they are.
 """
 
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import joblib
 
-from skcrf import CRFClassifier
+from skcrf import CRFClassifier, HiddenCRFClassifier, HMMClassifier, MEMMClassifier
 from skcrf._persistence import FORMAT
 from tests.estimators.helpers import as_tags, make_dicts
 
@@ -20,25 +20,22 @@ def with_every_kind_of_feature(X):
     return [[extended(token) for token in x] for x in X]
 
 
-def write(name, y, **settings):
-    X, _ = make_dicts()
-    model = CRFClassifier(c1=0.1, c2=0.5, **settings).fit(with_every_kind_of_feature(X), y)
+def write(kind, model, y):
+    path = Path(__file__).with_name(f"format_{FORMAT}{kind}.joblib")
+    if path.exists():
+        return
+    joblib.dump(model.fit(with_every_kind_of_feature(make_dicts()[0]), y), path)
     X = with_every_kind_of_feature(make_dicts(4, seed=1)[0])
     proba = [rows.tolist() for rows in model.predict_proba(X)]
-    path = Path(__file__).with_name(f"{name}.joblib")
-    with path.open("xb") as file:
-        joblib.dump(model, file)
-    answers = {"X": X, "labels": model.predict(X), "marginals": proba}
+    answers = {"X": X, "labels": list(model.predict(X)), "marginals": proba}
     path.with_suffix(".json").write_text(json.dumps(answers) + "\n")
 
 
 if __name__ == "__main__":
     _, y = make_dicts()
-    write(f"format_{FORMAT}", y)
-    write(
-        f"format_{FORMAT}_rich",
-        as_tags(y),
-        order=2,
-        edge_features=["noise", "size"],
-        constraints="bio",
-    )
+    write("", CRFClassifier(c1=0.1, c2=0.5), y)
+    rich = {"order": 2, "edge_features": ["noise", "size"], "constraints": "bio"}
+    write("_rich", CRFClassifier(c1=0.1, c2=0.5, **rich), as_tags(y))
+    write("_hmm", HMMClassifier(order=2), y)
+    write("_memm", MEMMClassifier(c1=0.1, c2=0.5), y)
+    write("_hidden", HiddenCRFClassifier(n_states=2, random_state=0), [row[0] for row in y])

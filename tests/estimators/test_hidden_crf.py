@@ -1,0 +1,169 @@
+"""The hidden-state CRF against enumeration and finite differences, and as a classifier."""
+
+import copy
+import pickle
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax, logsumexp
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skcrf import ANY, HiddenCRFClassifier
+from skcrf._training.threads import Threads
+from skcrf.datasets import make_gestures
+from skcrf.estimators._hidden_model import hidden_problem
+from skcrf.estimators._training_set import read_classified_set
+from skcrf.features import PerToken
+from tests.estimators import test_persistence, test_sklearn_checks
+from tests.estimators.helpers import EQUAL, UNEQUAL, make_arrays, make_dicts
+
+SMALL = HiddenCRFClassifier(n_states=2, c2=0.5, n_init=1, random_state=0)
+
+
+def by_first_label(data):
+    X, y = data
+    return X, np.array([row[0] for row in y])
+
+
+X, y = by_first_label(make_arrays())
+
+
+@pytest.fixture(scope="module")
+def model():
+    return clone(SMALL).set_params(tol=1e-9).fit(X, y)
+
+
+def path_scores(model, x):
+    """Return all paths, and their scores in each class."""
+    paths = np.array(list(product(range(model.n_states), repeat=len(x))))
+    unary = np.einsum("csf,tf->cts", model.coef_, x) + model.intercept_[:, None]
+    scores = unary[:, np.arange(len(x)), paths].sum(axis=2)
+    scores += model.transitions_[:, paths[:, :-1], paths[:, 1:]].sum(axis=2)
+    return paths, scores + model.start_[:, paths[:, 0]] + model.end_[:, paths[:, -1]]
+
+
+def test_against_enumeration(model):
+    log_p = np.array([log_softmax(logsumexp(path_scores(model, x)[1], axis=1)) for x in X])
+    assert_allclose(model.predict_proba(X), np.exp(log_p))
+    assert_array_equal(model.predict(X), model.classes_[log_p.argmax(axis=1)])
+    found = zip(model.predict_states(X), model.predict_states(X, ["C"] * 30), strict=True)
+    for x, best, (states, in_c) in zip(X, log_p.argmax(axis=1), found, strict=True):
+        paths, scores = path_scores(model, x)
+        for c, path in [(best, states), (2, in_c)]:
+            assert_allclose(scores[c, (paths == path).all(axis=1)], scores[c].max())
+    weights = model.coef_, model.intercept_, model.start_, model.end_, model.transitions_
+    loss = -log_p[y[:, None] == model.classes_].sum()
+    assert_allclose(model.objective_, loss + 0.5 * sum((w**2).sum() for w in weights))
+
+
+def test_gradient_by_finite_differences():
+    rng = np.random.default_rng(0)
+    data, totals = read_classified_set(*by_first_label(make_dicts(8)), rng.random(8))
+    with Threads(1) as threads:
+        design, problem = hidden_problem(SMALL, data, sorted(totals), threads)
+        w, steps = rng.normal(size=design.task.layout.size), np.eye(design.task.layout.size) * 1e-5
+        slopes = [(problem.evaluate(w + h)[0] - problem.evaluate(w - h)[0]) / 2e-5 for h in steps]
+        assert_allclose(problem.evaluate(w)[1], slopes, atol=1e-7)
+
+
+def test_it_learns_from_order_alone():
+    train, test = make_gestures(100, random_state=0), make_gestures(200, random_state=1)
+    model = HiddenCRFClassifier(random_state=0).fit(*train)
+    assert model.score(*test) > 0.95
+    assert model.objective_ == model.objectives_.min() < model.objectives_.max()
+    assert clone(model).set_params(n_states=1).fit(*train).score(*test) < 0.6
+
+
+def test_the_seed_decides_the_weights():
+    first, second, other = (clone(SMALL).set_params(random_state=s).fit(X, y) for s in (1, 1, 2))
+    assert_array_equal(first.coef_, second.coef_)
+    assert (first.coef_ != other.coef_).any()
+
+
+def test_weights_are_repeats():
+    weights = np.where(y == "A", 0, 1 + np.arange(30) % 2)
+    exact = clone(SMALL).set_params(tol=0)
+    weighted = clone(exact).fit(X, y, weights)
+    repeated = exact.fit([X[i] for i in np.arange(30).repeat(weights)], y.repeat(weights))
+    assert weighted.classes_.tolist() == ["B", "C"]
+    assert_allclose(weighted.predict_proba([*X, []]), repeated.predict_proba([*X, []]), atol=1e-6)
+
+
+@pytest.mark.parametrize("lengths", [UNEQUAL, EQUAL])
+def test_it_is_a_classifier(lengths):
+    X, y = by_first_label(make_arrays(60, lengths))
+    pipe = make_pipeline(PerToken(StandardScaler()), SMALL)
+    assert is_classifier(pipe)
+    proba = cross_val_predict(pipe, X, pd.Series(y), cv=2, method="predict_proba")
+    log_p = np.log(proba[y[:, None] == np.unique(y)])
+    expected = [log_p[test].mean() for _, test in StratifiedKFold(2).split(X, y)]
+    assert_allclose(cross_val_score(pipe, X, y, cv=2, scoring="neg_log_loss"), expected)
+
+
+def test_a_supervised_step_sees_each_token_with_the_label_of_its_sequence():
+    step = PerToken(SelectKBest(k=2)).fit(X, y)
+    expected = SelectKBest(k=2).fit(np.vstack(X), y.repeat(list(map(len, X))))
+    assert_allclose(step.transformer_.scores_, expected.scores_)
+
+
+@pytest.mark.parametrize("check", test_sklearn_checks.CHECKS_WITHOUT_DATA)
+def test_checks_that_need_no_data(check):
+    test_sklearn_checks.test_checks_that_need_no_data(clone(SMALL), check)
+
+
+def test_odd_input(model):
+    assert_allclose(model.predict_proba([[]]), [(y[:, None] == model.classes_).mean(axis=0)])
+    assert model.predict([]).shape == (0,)
+    assert model.predict_states([[]])[0].shape == (0,)
+    huge, large = ([X[1] + np.eye(4) * [value, 0, 0, 0]] for value in (1.7e308, 1e4))
+    assert_allclose(model.predict_proba(huge), model.predict_proba(large), atol=1e-12)
+    assert clone(SMALL).fit(iter([*X, []]), iter([True] * 31)).predict(X[:1]).tolist() == [True]
+
+
+def test_a_column_of_years():
+    X, y = [[[year]] * 3 for year in range(1990, 2020)], np.arange(30) >= 15
+    assert clone(SMALL).fit(X, y).score(X, y) == 1
+
+
+def test_saving(model):
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    test_persistence.test_only_the_public_class_is_named((model, X))
+    test_persistence.test_damaged_states_are_refused((model, X))
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["A"], "2 sequences but y has 1"),
+        ([["A"], ["B"]], r"y\[0\].*use CRFClassifier"),
+        (["A", ANY], r"y\[1\]"),
+        (["A", 1], r"y\[1\].*one type"),
+        (None, "requires y"),
+    ],
+)
+def test_bad_labels(labels, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        clone(SMALL).fit(X[:2], labels)
+
+
+def test_other_refusals(model):
+    for name, value in [("n_states", 0), ("n_states", 5000), ("n_init", 0), ("c2", -1)]:
+        with pytest.raises(ValueError, match=name):
+            HiddenCRFClassifier(**{name: value}).fit(X, y)
+    with pytest.raises(ValueError, match=r"y\[1\] is 'new'"):
+        model.predict_states(X[:2], ["A", "new"])
+    with pytest.raises(NotFittedError):
+        SMALL.predict(X)
+    hurried = copy.copy(model).set_params(max_iter=1)
+    with pytest.raises(ConvergenceWarning):
+        hurried.fit(X, y)
+    assert_array_equal(hurried.coef_, model.coef_)
