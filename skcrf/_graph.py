@@ -90,7 +90,7 @@ def checked_edges(graph: Graph, name: str) -> NDArray[np.int64]:
             "adjacency matrix A, use np.transpose(scipy.sparse.triu(A, 1).nonzero())."
         )
 
-    def first(is_bad: NDArray[np.bool_]) -> str:
+    def first(is_bad: Any) -> str:
         return f"{name}.edges[{is_bad.argmax()}] is {tuple(edges[is_bad.argmax()].tolist())!r:.80}"
 
     if edges.dtype.kind not in "iu":

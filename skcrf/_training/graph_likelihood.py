@@ -101,5 +101,5 @@ class GraphLikelihood:
         return actual.total(), at_unit_scale.total()
 
 
-def _variances(counts: Floats, totals: Floats) -> Floats:
+def _variances(counts: Floats, totals: NDArray[Any]) -> Floats:
     return counts * np.maximum(1 - (counts.T / totals).T, 0)

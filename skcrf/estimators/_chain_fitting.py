@@ -69,7 +69,7 @@ def starting_point(settings: Any, design: ChainDesign, problem: Problem) -> Floa
 
 
 def attributes(
-    model_at: Callable[[Floats], ChainModel],
+    model_at: Callable[[Floats], Any],
 ) -> Callable[[Iterate, int], dict[str, Any]]:
     return lambda iterate, n_iter: {
         "_model": model_at(iterate.weights),

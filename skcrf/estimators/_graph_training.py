@@ -64,7 +64,7 @@ class GraphDesign:
             summary.counts, summary.shows, settings.min_freq, settings.all_possible_states
         )
         self._centres = summary.ranges.centres() * settings.fit_intercept
-        frequencies = [] if edges.features is None else _frequencies(edges.features)
+        frequencies: Any = [] if edges.features is None else _frequencies(edges.features)
         self._is_used = np.r_[True, np.greater_equal(frequencies, settings.min_freq)]
         self.layout = GraphLayout(self._selection.pattern, len(self._is_used), settings.pairwise)
         check_memory(

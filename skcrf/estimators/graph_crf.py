@@ -58,7 +58,7 @@ class GraphCRFClassifier(CallbackSupportMixin, TokenLabeller):
         Ignore features that are non-zero in fewer nodes, or edges, than this.
     all_possible_states : bool, default=False
         Whether a node feature has weights for all labels, or only for those that it was seen with.
-    message_tol : float, default=1e-6
+    message_tol : float, default=1e-5
         On cycles, messages pass until their relative change is below this.
     max_sweeps : int, default=2000
         The most passes up and down a graph. Stopping here raises a ``ConvergenceWarning``.
@@ -113,7 +113,7 @@ class GraphCRFClassifier(CallbackSupportMixin, TokenLabeller):
         fit_intercept: bool = True,
         min_freq: int = 1,
         all_possible_states: bool = False,
-        message_tol: float = 1e-6,
+        message_tol: float = 1e-5,
         max_sweeps: int = 2000,
         n_jobs: int | None = None,
         verbose: int = 0,

@@ -80,7 +80,7 @@ class Graphs:
 class Schedule(NamedTuple):
     """When message passing ends: at a relative change of `tol`, or after `max_sweeps`."""
 
-    tol: float = 1e-6
+    tol: float = 1e-5
     max_sweeps: int = 2000
 
 
@@ -154,11 +154,12 @@ class _Query:
     ) -> None:
         n, n_tables = unary.shape[-1], len(graphs.edge_of_table)
         messages = graphs.new_messages(n) if messages is None else messages
-        for name, array, shapes in [
+        expected: list[tuple[str, Floats, list[tuple[int, ...]]]] = [
             ("unary", unary, [(graphs.n_nodes, max(n, 1))]),
             ("tables", tables, [(n_tables, n, n), (n_tables,)]),
             ("messages", messages, [(len(graphs.ends), n)]),
-        ]:
+        ]
+        for name, array, shapes in expected:
             if array.shape not in shapes:
                 raise ValueError(f"{name} must have a shape in {shapes}, found {array.shape}.")
         self._graphs, self._shifts = graphs, unary.max(axis=1).astype(float)

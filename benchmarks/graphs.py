@@ -1,0 +1,148 @@
+"""Graph CRFs: a path against the chain, snakes, horses, and time against the number of edges.
+
+SKCRF_DATA=... python -m benchmarks.graphs [path] [snakes] [horses] [scaling] [--development]
+
+With --development, the last quarter of the training data stands in for the test data.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from benchmarks import workloads
+from skcrf import CRFClassifier, Graph, GraphCRFClassifier
+from skcrf.features import TokenScores, grid_graph
+from skcrf.metrics import flat_accuracy_score
+
+N_CRF_HORSES = 24  # the CRF has 11 weights, and needs far fewer images than the classifier
+
+
+def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return function(*args), time.process_time() - start
+
+
+def read_images(name: str, suffix: str = "") -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return the images of a file in SKCRF_DATA, and their labels, flattened."""
+    with np.load(Path(os.environ["SKCRF_DATA"], name)) as data:
+        X, y, shapes = (data[key + suffix] for key in ("X", "y", "shapes"))
+    cuts = shapes.astype(int).prod(axis=1).cumsum()[:-1]
+    images = [x.reshape(*shape, 3) for x, shape in zip(np.split(X, cuts), shapes, strict=True)]
+    return images, np.split(y, cuts)
+
+
+def hold_out(X: list[Any], y: list[Any]) -> tuple[list[Any], ...]:
+    n = 3 * len(X) // 4
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+def path(development: bool) -> None:
+    X, y, X_test, _ = workloads.load("ocr", development=development)
+    paths, test_paths = (
+        [Graph(x, [(i - 1, i) for i in range(1, len(x))]) for x in part] for part in (X, X_test)
+    )
+    print("| model | objective | fit, s |\n| --- | --- | --- |")
+    labels = []
+    for kind, train, test in [(CRFClassifier, X, X_test), (GraphCRFClassifier, paths, test_paths)]:
+        model, seconds = timed(kind(fit_intercept=False, tol=1e-9).fit, train, y)
+        print(f"| {kind.__name__} | {model.objective_:.5f} | {seconds:.1f} |")
+        labels.append(model.predict(test))
+    print(f"share of equal test labels: {flat_accuracy_score(*labels):.5f}")
+
+
+def snake_graph(image: np.ndarray, with_edge_features: bool = True) -> Graph:
+    """Give a cell the colours around it, and an edge its two cells' colours, by direction."""
+    colours = [f"{r:02x}{g:02x}{b:02x}" for r, g, b in image.reshape(-1, 3)]
+    padded = np.pad(np.reshape(colours, image.shape[:2]), 1, constant_values="0000ff")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).reshape(-1, 9)
+    nodes = [{f"cell {k}": colour for k, colour in enumerate(row)} for row in windows.tolist()]
+    grid = grid_graph(image)
+    ways = np.where(grid.edge_features[:, 0], "right", "down").tolist()
+    features = [
+        {f"{way} from": colours[a], f"{way} to": colours[b]}
+        for way, (a, b) in zip(ways, grid.edges, strict=True)
+    ]
+    return Graph(nodes, grid.edges, features if with_edge_features else None)
+
+
+def snakes(development: bool) -> None:
+    X, y = read_images("snakes/snakes.npz", "_train")
+    X, y, X_test, y_test = (
+        hold_out(X, y) if development else (X, y, *read_images("snakes/snakes.npz", "_test"))
+    )
+    print("| edge features | cells right | iterations | fit, s |\n| --- | --- | --- | --- |")
+    for has_features in (True, False):
+        train, test = ([snake_graph(x, has_features) for x in part] for part in (X, X_test))
+        model, seconds = timed(GraphCRFClassifier(c2=0.1).fit, train, y)
+        accuracy = model.score(test, y_test)
+        print(f"| {has_features} | {accuracy:.4f} | {model.n_iter_} | {seconds:.1f} |", flush=True)
+
+
+def horse_graph(image: np.ndarray) -> Graph:
+    """Add a sharper contrast, which tells faint outlines from none."""
+    grid = grid_graph(image)
+    return Graph(grid.nodes, grid.edges, np.c_[grid.edge_features, grid.edge_features[:, -1] ** 16])
+
+
+def horses(development: bool) -> tuple[list[Any], ...]:
+    """Return the test images, their masks, the classifier's and the CRF's."""
+    X, y = read_images("weizmann-horses/horses.npz")
+    X, y, X_test, y_test = (
+        hold_out(X[:164], y[:164]) if development else (X[:164], y[:164], X[164:], y[164:])
+    )
+    scorer = TokenScores(HistGradientBoostingClassifier(random_state=0), cv=2)
+    train, boosting_seconds = timed(scorer.fit_transform, map(horse_graph, X), y)
+    test = scorer.transform(map(horse_graph, X_test))
+    some = np.linspace(0, len(X) - 1, N_CRF_HORSES).astype(int)
+    crf = GraphCRFClassifier(pairwise="potts")
+    _, seconds = timed(crf.fit, [train[i] for i in some], [y[i] for i in some])
+    alone = [graph.nodes.argmax(axis=1) for graph in test]
+    together, prediction_seconds = timed(crf.predict, test)
+    print("| model | pixels right | horse IoU | fit, s |\n| --- | --- | --- | --- |")
+    truth = np.concatenate(y_test) == 1
+    for name, masks, took in [("boosting", alone, boosting_seconds), ("CRF", together, seconds)]:
+        found = np.concatenate(masks) == 1
+        iou = (found & truth).sum() / (found | truth).sum()
+        print(f"| {name} | {np.mean(found == truth):.4f} | {iou:.4f} | {took:.1f} |")
+    print(f"{crf.n_iter_} iterations; {prediction_seconds / len(test):.3f} s to predict an image")
+    return X_test, y_test, alone, together
+
+
+def blobs(side: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a noisy image of shapes whose size does not depend on `side`, and its labels."""
+    rng = np.random.default_rng(seed)
+    mask = ndimage.gaussian_filter(rng.normal(size=(side, side)), 3) > 0
+    return mask + rng.normal(scale=0.7, size=mask.shape), mask.ravel()
+
+
+def scaling(development: bool) -> None:
+    image, labels = blobs(64, seed=0)
+    model = GraphCRFClassifier(pairwise="potts").fit([grid_graph(image)], [labels])
+    print("| side | edges | grid_graph, ns per edge | predict_proba, us per edge |")
+    print("| --- | --- | --- | --- |")
+    for side in (64, 128, 256, 512):
+        graph, building = timed(grid_graph, blobs(side, seed=1)[0])
+        seconds, n = timed(model.predict_proba, [graph])[1], graph.n_edges
+        print(f"| {side} | {n:,} | {1e9 * building / n:.0f} | {1e6 * seconds / n:.1f} |")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (path, snakes, horses, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--development", action="store_true")
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        print(f"\n## {name}\n")
+        parts[name](arguments.development)
+
+
+if __name__ == "__main__":
+    main()
