@@ -11,7 +11,6 @@ from .._optimize.problem import Iterate, Problem
 from .._ragged import Floats
 from .._training.threads import Threads, serial_blas
 from ..features._encode import encode
-from ._chain_model import ChainModel
 from ._chain_training import ChainDesign, Summary, classes_of, finished
 from ._early_stopping import EARLY_STOPPING, EarlyStopping, hold_out
 from ._label_rules import CLASS_WEIGHT, CONSTRAINTS, allowed_steps, check_obeyed
