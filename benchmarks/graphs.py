@@ -78,9 +78,9 @@ def snakes(development: bool) -> None:
         hold_out(X, y) if development else (X, y, *read_images("snakes/snakes.npz", "_test"))
     )
     print("| edge features | cells right | iterations | fit, s |\n| --- | --- | --- | --- |")
-    for has_features in (True, False):
+    for has_features, c2 in [(True, 0.1), (False, 1.0)]:  # plain edges at 0.1 take minutes
         train, test = ([snake_graph(x, has_features) for x in part] for part in (X, X_test))
-        model, seconds = timed(GraphCRFClassifier(c2=0.1).fit, train, y)
+        model, seconds = timed(GraphCRFClassifier(c2=c2).fit, train, y)
         accuracy = model.score(test, y_test)
         print(f"| {has_features} | {accuracy:.4f} | {model.n_iter_} | {seconds:.1f} |", flush=True)
 
