@@ -127,3 +127,29 @@ def test_a_cut_is_decided_far_below_32_bits(excess):
     tails, heads = np.array([1, 0, 0, 2]), np.array([0, 1, 2, 0])
     capacity = np.array([1e12, 0, 1e12 + excess, 0])
     assert sink_side(tails, heads, capacity, 1).tolist() == [excess > 0]
+
+
+def triangle_with_penalty(penalty):
+    """The tables on (0, 1) and (0, 2) each rule out a state of 0, by a finite penalty."""
+    rng, graph = np.random.default_rng(0), FactorGraph()
+    tables = rng.normal(size=(3, 3, 3)) + 5
+    tables[0, 0] = tables[1, 1] = tables[2, 0, 0] = -penalty
+    for pair, table in zip(combinations(range(3), 2), tables, strict=True):
+        graph.add_factor(pair, table)
+    return graph
+
+
+@pytest.mark.parametrize("penalty", [1e18, 1e30, 1e100])
+def test_trw_stays_a_bound_when_a_huge_penalty_swallows_the_scores(penalty):
+    graph = triangle_with_penalty(penalty)
+    with pytest.warns(InferenceWarning, match="give it -inf"):
+        joint = graph.factor_marginals("trw", max_iter=60)
+    assert joint.diagnostics.upper_bound >= graph.log_partition()
+    assert [table.sum() for table in joint.values()] == pytest.approx([1, 1, 1])
+
+
+@pytest.mark.parametrize("method", ["lp", "ilp"])
+def test_linear_programs_refuse_scores_beyond_their_precision(method):
+    assert triangle_with_penalty(1e11).map(method) == triangle_with_penalty(np.inf).map()
+    with pytest.raises(ValueError, match="give it -inf"):
+        triangle_with_penalty(1e30).map(method)

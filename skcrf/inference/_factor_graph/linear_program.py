@@ -17,6 +17,7 @@ from .stacks import Layout
 
 INFEASIBLE = 2
 LEAST_SPREAD = 1e3  # HiGHS's tolerances are absolute, so small scores are scaled up to this
+MOST_SPREAD = 1e15  # beyond it, ordinary scores drown in the rounding of the largest
 
 
 class Program(NamedTuple):
@@ -88,7 +89,12 @@ def _program(layout: Layout) -> Program:
     matrix = sparse.csc_matrix((values, (np.concatenate(rows), np.concatenate(columns))))
     cost = np.concatenate(costs)
     allowed = cost < np.inf
-    scale = max(1.0, LEAST_SPREAD / (cost[allowed].max() or 1))
+    if (spread := cost[allowed].max()) > MOST_SPREAD:
+        raise ValueError(
+            f"Scores in one table differ by {spread:.3g}, and 'lp' and 'ilp' take up to "
+            f"{MOST_SPREAD:g}. To forbid a combination, give it -inf; otherwise scale all down."
+        )
+    scale = max(1.0, LEAST_SPREAD / (spread or 1))
     target = (np.arange(n_rows) < len(layout.starts)).astype(float)
     return Program(scale * cost[allowed], matrix[:, allowed], target, allowed, offset, scale)
 
@@ -100,7 +106,10 @@ def _solution(
     if result.status == INFEASIBLE:
         raise Impossible
     if not result.success:
-        raise RuntimeError(f"HiGHS found no optimum: {result.message}")
+        raise RuntimeError(
+            f"HiGHS found no optimum: {result.message} If huge penalties forbid combinations, give "
+            "those -inf."
+        )
     mass = np.zeros(len(program.allowed))
     mass[program.allowed] = result.x
     tables = [stack.tables for stack in layout.stacks]

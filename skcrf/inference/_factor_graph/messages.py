@@ -9,9 +9,10 @@ The model is pruned, so a state is either ruled out by its unary score or has fi
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import softmax
 
 from .constraints import Undecided, any_assignment
-from .model import Model, along, log_sum_exp, other_axes
+from .model import Model, along, other_axes
 from .results import Diagnostics, Options
 from .stacks import Layout
 
@@ -74,10 +75,7 @@ class Messages(Layout):
         ]
 
     def factor_marginals(self) -> list[np.ndarray]:
-        return [
-            np.exp(scores.T - log_sum_exp(scores, tuple(range(1, scores.ndim)))).T
-            for scores in self.factor_scores()
-        ]
+        return [softmax(scores, tuple(range(1, scores.ndim))) for scores in self.factor_scores()]
 
 
 def feasibility_caveat(model: Model) -> str | None:

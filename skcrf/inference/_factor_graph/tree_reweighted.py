@@ -15,6 +15,7 @@ from .model import Factor, Model, along, log_sum_exp
 from .results import Beliefs, Diagnostics, Options
 
 MIN_FORESTS = 4  # evens out rho, which tightens the bound
+MAX_ROUNDING = 1e-4  # as a share of the bound
 
 
 def marginals(model: Model, options: Options) -> tuple[Beliefs, Diagnostics]:
@@ -36,10 +37,22 @@ def marginals(model: Model, options: Options) -> tuple[Beliefs, Diagnostics]:
     for forest in forests:
         part = Model(unary, [Factor(model.factors[f].scope, tables[f]) for f in forest])
         bound += CliqueTree(part).log_partition(options)[0] / len(forests)
+    slack = _rounding(passing)
+    bound += slack
+    if slack > MAX_ROUNDING * max(1, abs(bound)):
+        doubt = "lost its precision to huge scores. To forbid a combination, give it -inf."
 
     single = passing.by_variable(passing.softmax(scores))
     beliefs = Beliefs(single, passing.by_factor(passing.factor_marginals()), bound)
     return beliefs, diagnostics._replace(upper_bound=bound, caveat=doubt or diagnostics.caveat)
+
+
+def _rounding(passing: Messages) -> float:
+    """Bound what the scores lose when the messages are added to them and taken away again."""
+    model = passing.model
+    n_terms = max(map(len, model.touching)) + max(len(scope) for scope, _ in model.factors)
+    size = sum(np.abs(message).sum() for messages in passing.messages for message in messages)
+    return float(n_terms * np.finfo(float).eps * size)
 
 
 def _cover(model: Model) -> tuple[list[list[int]], np.ndarray]:
