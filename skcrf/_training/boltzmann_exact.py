@@ -86,7 +86,8 @@ class ExactLoss:
         log_z, marginals, pairs = (
             expect_in_log_space(*arguments, True) if is_exclusive else expect_by_halves(*arguments)
         )
-        value = float(sample_weight @ (log_z - scores.of(Y[:, None])[:, 0]))
+        observed = ((scores.unary + Y @ scores.couplings / 2) * Y).sum(axis=1)
+        value = float(sample_weight @ (log_z - observed))
         residuals = (marginals - Y) * sample_weight[:, None]
         return value, self._layout.gradient(X, residuals, pairs - self._observed_pairs)
 

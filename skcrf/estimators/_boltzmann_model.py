@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from .._labels import read_sequence_labels
 from .._persistence import checked_array, damaged
 from .._ragged import Floats
 from .._training.boltzmann_weights import Examples, Weights, shapes_of
@@ -26,17 +27,17 @@ class BoltzmannModel(NamedTuple):
         return self.values[Y.argmax(axis=-1) if self.is_exclusive else Y.astype(np.intp)]
 
     def encode(self, y: Any, n_rows: int) -> Floats:
-        """Return the 0/1 form of a `y` like that of training."""
+        """Return the 0/1 form of a `y` like that of training. An unseen class has no 1."""
         y = read_y(y, n_rows)
         expected = (n_rows,) if self.is_exclusive else (n_rows, len(self.weights.intercept))
         if y.shape != expected:
             raise ValueError(f"y must have the shape {expected}, as in fit, found {y.shape}.")
         if not self.is_exclusive:
             return y.astype(float)
-        Y = y.astype(object)[:, None] == self.values.astype(object)
-        if len(unseen := np.flatnonzero(~Y.any(axis=1))):
-            raise ValueError(f"y[{unseen[0]}] is {y[unseen[0]]}, which is not in classes_.")
-        return Y.astype(float)
+        return (y.astype(object)[:, None] == self.values.astype(object)).astype(float)
+
+    def is_unseen(self, Y: Floats) -> NDArray[np.bool_]:
+        return self.is_exclusive & (Y.sum(axis=-1).ravel() == 0)
 
     def to_state(self) -> dict[str, Any]:
         state = self._asdict()
@@ -78,6 +79,10 @@ def read_y(y: Any, n_rows: int) -> NDArray[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = y.toarray() if sparse.issparse(y) else y
+    if not hasattr(y, "dtype") or y.dtype.kind in "OU":
+        given = np.asarray(y, dtype=object)
+        if given.shape in [(n_rows,), (n_rows, 1)] and any(isinstance(v, str) for v in given.flat):
+            read_sequence_labels(given.ravel(), n_rows)  # NumPy would turn NaN and 1 into strings
     y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)}. Give one row of y for each.")
@@ -110,6 +115,4 @@ def read_examples(X: Any, y: Any, sample_weight: Any) -> tuple[Examples, NDArray
     if y.ndim == 2:
         return Examples(X, y.astype(float), weight, False), np.array([0, 1], y.dtype)
     classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) == 1:
-        raise ValueError(f"y has only one class, {classes[0]}. Training needs at least two.")
     return Examples(X, np.eye(len(classes))[codes], weight, True), classes

@@ -227,7 +227,8 @@ class ConditionalBoltzmannMachine(CallbackSupportMixin, ClassifierMixin, ModelHo
         X = read_x(self, X)
         Y = self._fitted.encode(y, X.shape[0])[:, None]
         parts = self._scores(X, engine)
-        return np.concatenate([s.of(Y[rows])[:, 0] - engine.log_partition(s) for rows, s in parts])
+        log_p = np.concatenate([s.of(Y[rows])[:, 0] - engine.log_partition(s) for rows, s in parts])
+        return np.where(self._model.is_unseen(Y), -np.inf, log_p)
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> NDArray[Any]:
         """Draw label sets from ``p(y | x)``; beyond `max_exact_labels`, by a Gibbs chain for each.
@@ -265,6 +266,8 @@ class ConditionalBoltzmannMachine(CallbackSupportMixin, ClassifierMixin, ModelHo
         """
         model, X = self._fitted, read_x(self, X)
         Y = model.encode(y, X.shape[0])[:, None]
+        if len(unseen := np.flatnonzero(model.is_unseen(Y))):
+            raise ValueError(f"y[{unseen[0]}] is not in classes_. Give a class seen in fit.")
         return expit(np.concatenate([s.hidden_field(Y[rows])[:, 0] for rows, s in self._scores(X)]))
 
     def _engine(self) -> Enumeration | Gibbs:

@@ -16,6 +16,8 @@ class SetScores(NamedTuple):
         log p(y, h) = unary @ y + y @ couplings @ y / 2 + hidden @ h + h @ links @ y - log Z
 
     The methods take several ``y`` or ``h`` per row, with the shape (n_rows, n_each, n_units).
+    Totals count each unit from its likelier state, which shifts a row's ``log Z`` and nothing else:
+    so a huge input to one unit cannot swallow the inputs to the others.
     """
 
     unary: Floats  # (n_rows, n_labels)
@@ -32,11 +34,21 @@ class SetScores(NamedTuple):
 
     def hidden_total(self, Y: Floats) -> Floats:
         """Return the log of the sum over ``h``, which is a product over the units."""
-        return np.logaddexp(0, self.hidden_field(Y)).sum(axis=2)
+        hidden = self.hidden[:, None]
+        on = np.minimum(hidden, 0) + Y @ self.links.transpose(0, 2, 1)
+        return np.logaddexp(-np.maximum(hidden, 0), on).sum(axis=2)
+
+    def label_scores(self) -> tuple[Floats, Floats]:
+        """Return what each label adds when it is on, and when it is off."""
+        if self.is_exclusive:
+            return self.unary - self.unary.max(axis=1, keepdims=True), np.zeros_like(self.unary)
+        return np.minimum(self.unary, 0), np.minimum(-self.unary, 0)
 
     def of(self, Y: Floats) -> Floats:
         """Return ``log p(y) + log Z``."""
-        return ((self.unary[:, None] + Y @ self.couplings / 2) * Y).sum(2) + self.hidden_total(Y)
+        on, off = self.label_scores()
+        terms = (on[:, None] + Y @ self.couplings / 2) * Y + off[:, None] * (1 - Y)
+        return terms.sum(axis=2) + self.hidden_total(Y)
 
     def given(self, H: Floats) -> "SetScores":
         """Return the labels' distribution with each row's hidden units held at `H`."""
@@ -60,10 +72,12 @@ class Enumeration:
 
     def __init__(self, couplings: Floats, is_exclusive: bool) -> None:
         self.sets = np.eye(len(couplings)) if is_exclusive else all_sets(len(couplings))
+        self._complements = 1 - self.sets
         self.pair_scores = np.einsum("sl,sl->s", self.sets @ couplings, self.sets) / 2
 
     def table(self, scores: SetScores) -> Floats:
-        table = scores.unary @ self.sets.T + self.pair_scores
+        on, off = scores.label_scores()
+        table = on @ self.sets.T + off @ self._complements.T + self.pair_scores
         if scores.hidden.size:
             table += scores.hidden_total(self.sets[None])
         return table

@@ -8,12 +8,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skcrf import ConditionalBoltzmannMachine as Machine
+from skcrf import CRFClassifier
 from skcrf.datasets import make_shifted_images
+from skcrf.estimators._progress import warn_short_of_optimum
 from skcrf.inference import _label_sets
 
 RNG = np.random.RandomState(0)
@@ -176,3 +179,41 @@ def test_yeast(data_dir):
     )
     model = make_pipeline(StandardScaler(), Machine()).fit(train[:, :-14], train[:, -14:])
     assert model.score(test[:, :-14], test[:, -14:]) >= 0.2
+
+
+@pytest.mark.parametrize("other", [np.nan, None, 1, "a\r"])
+def test_classes_that_numpy_would_let_through_are_refused(other):
+    with pytest.raises((ValueError, TypeError), match=r"y\[1\]|white space"):
+        Machine().fit(X, ["a", other] * 60)
+
+
+@pytest.mark.parametrize("n_hidden", [0, 2])
+def test_one_class(n_hidden):
+    model = Machine(n_hidden=n_hidden, n_epochs=1).fit(X, ["a"] * len(X))
+    assert model.predict(X[:2]).tolist() == ["a", "a"]
+    assert_allclose(model.predict_proba(X), 1)
+
+
+def test_an_unseen_class_has_probability_zero():
+    model = Machine().fit(X, Y[:, 0])
+    expected = [model.predict_proba(X)[0, 1], 0]
+    assert_allclose(np.exp(model.log_likelihood(X[:2], [1, 5])), expected)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "scaler"),
+    [(Machine(), "with StandardScaler"), (CRFClassifier(), "with PerToken")],
+)
+def test_the_advice_to_standardize_suits_the_input(estimator, scaler):
+    with pytest.warns(ConvergenceWarning, match=scaler):
+        warn_short_of_optimum(estimator, n_iter=3)
+
+
+@pytest.mark.parametrize("value", [1e18, -1e99])
+def test_a_huge_value_decides_its_label_and_spares_the_other(value):
+    model = Machine(c1=15, c2=0).fit(X[:, :2], X[:, :2] > 0)
+    assert model.coef_[1, 0] == 0
+    huge, moderate = [[value, 1]], [[np.copysign(1e3, value), 1]]
+    assert_allclose(model.predict_proba(huge), model.predict_proba(moderate))
+    assert_array_equal(y := model.predict(huge), model.predict(moderate))
+    assert_allclose(model.log_likelihood(huge, y), model.log_likelihood(moderate, y))

@@ -58,7 +58,7 @@ def test_refusals_after_fit():
     with pytest.raises(ValueError, match="max_exact_labels is 2"):
         model.set_params(max_exact_labels=2).log_likelihood(X, Y)
     with pytest.raises(ValueError, match="not in classes_"):
-        model.fit(X, Y[:, 0]).log_likelihood(X, Y[:, 0] + 1)
+        model.fit(X, Y[:, 0]).hidden_proba(X, Y[:, 0] + 1)
 
 
 @pytest.mark.parametrize("n_hidden", [0, 2])
