@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 
 from .._labels import MAX_LABELS, read_sequence_labels
@@ -157,6 +158,13 @@ class HiddenCRFClassifier(ClassifierMixin, TokenReader):
     def predict_log_proba(self, X: Any) -> Floats:
         """Return ``log p(class | x)``, of shape (n_sequences, n_classes)."""
         return self._fitted.log_probabilities(self._encode(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of sequences whose class is predicted. The arguments are as in `fit`."""
+        predicted = self.predict_log_proba(X).argmax(axis=1)
+        labels = read_sequence_labels(y, len(predicted))
+        is_right = labels.membership(self._model.classes)[labels.codes, predicted]
+        return accuracy_score(np.ones_like(is_right), is_right, sample_weight=sample_weight)
 
     def predict_states(self, X: Any, y: Any = None) -> SequenceList:
         """Return the most probable path of hidden states through each sequence's class.

@@ -12,6 +12,7 @@ from scipy.special import log_softmax, logsumexp
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -21,7 +22,7 @@ from skcrf._training.threads import Threads
 from skcrf.datasets import make_gestures
 from skcrf.estimators._hidden_model import hidden_problem
 from skcrf.estimators._training_set import read_classified_set
-from skcrf.features import PerToken
+from skcrf.features import PerToken, TokenScores
 from tests.estimators import test_persistence, test_sklearn_checks
 from tests.estimators.helpers import EQUAL, UNEQUAL, make_arrays, make_dicts
 
@@ -112,6 +113,21 @@ def test_a_supervised_step_sees_each_token_with_the_label_of_its_sequence():
     step = PerToken(SelectKBest(k=2)).fit(X, y)
     expected = SelectKBest(k=2).fit(np.vstack(X), y.repeat(list(map(len, X))))
     assert_allclose(step.transformer_.scores_, expected.scores_)
+
+
+def test_token_scores_learn_from_the_label_of_each_sequence():
+    pipe = make_pipeline(TokenScores(LogisticRegression()), clone(SMALL)).fit(X, y)
+    by_token = [[label] * len(x) for x, label in zip(X, y.tolist(), strict=True)]
+    step = TokenScores(LogisticRegression())
+    expected = clone(SMALL).fit(step.fit_transform(X, by_token), y)
+    assert_allclose(pipe.predict_proba(X), expected.predict_proba(step.transform(X)))
+
+
+def test_score_reads_labels_as_fit_does():
+    X, y = [[[-1.0]], [[1.0]]] * 5, ["a", "a\0"] * 5
+    model = clone(SMALL).fit(X, y)
+    assert model.score(iter(X), iter(y)) == 1
+    assert model.score(X[:2], ["a", "unseen"], sample_weight=[3, 1]) == 0.75
 
 
 @pytest.mark.parametrize("check", test_sklearn_checks.CHECKS_WITHOUT_DATA)
