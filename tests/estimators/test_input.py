@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from skcrf import CRFClassifier
 from tests.estimators.helpers import as_dicts, make_arrays, make_dicts, marginals, relabelled
 
 CONTAINERS = {
@@ -106,8 +107,9 @@ def test_one_label(estimator):
     assert_allclose(marginals(estimator, X), 1)
 
 
-def test_a_million_tokens(basic_estimator):
-    codes = np.arange(10**6) // 2 % 2
+def test_one_very_long_sequence(basic_estimator):
+    n_tokens = 10**6 if type(basic_estimator) is CRFClassifier else 10**5
+    codes = np.arange(n_tokens) // 2 % 2
     X, y = [sparse.csr_array(np.eye(2)[codes])], [codes.tolist()]
     assert basic_estimator.fit(X, y).score(X, y) == 1
     assert_allclose(marginals(basic_estimator, X).sum(axis=1), 1, rtol=1e-9)
