@@ -1,6 +1,6 @@
 """From a Boltzmann machine's parameters and data to its fitted attributes."""
 
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -37,9 +37,11 @@ RULES = {
     "learning_rate": Rule(
         lambda value: is_number(value) and 0 < value <= 10, "a number above 0 and up to 10"
     ),
-    **dict.fromkeys(
-        ["n_epochs", "batch_size", "cd_steps", "n_chains", "n_sweeps"], integer_from(1)
+    "n_epochs": Rule(
+        lambda value: value is None or integer_from(1).accepts(value),
+        "None or an integer of at least 1",
     ),
+    **dict.fromkeys(["batch_size", "cd_steps", "n_chains", "n_sweeps"], integer_from(1)),
 }
 _COPIES = 32  # of the weights, that a solver holds
 
@@ -100,6 +102,8 @@ def _contrastive(
     examples = examples._replace(sample_weight=examples.sample_weight / unit)
     shares = layout.penalty_shares(estimator.coupling_penalty) / unit
     divergence = ContrastiveDivergence(examples, layout, estimator.cd_steps, rng)
+    # Steps have a set length, so small data needs more passes to get as far.
+    enough = max(50, ceil(600 / ceil(len(examples.Y) / estimator.batch_size)))
     return adam(
         divergence.estimate,
         divergence.start(),
@@ -108,6 +112,6 @@ def _contrastive(
         step_sizes=float(estimator.learning_rate) / layout.input_sizes(),
         n_rows=len(examples.Y),
         batch_size=int(estimator.batch_size),
-        n_epochs=int(estimator.n_epochs),
+        n_epochs=int(estimator.n_epochs or enough),
         rng=rng,
     )

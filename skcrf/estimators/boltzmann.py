@@ -59,9 +59,10 @@ class ConditionalBoltzmannMachine(CallbackSupportMixin, ClassifierMixin, ModelHo
         The most iterations or epochs. Stopping here raises a ``ConvergenceWarning``.
     tol : float, default=1e-4
         Exact training ends when the objective is within this share of its minimum.
-    n_epochs, batch_size, cd_steps : int, default=50, 32 and 1
+    n_epochs, batch_size, cd_steps : int, default=None, 32 and 1
         Contrastive divergence's passes over the data, rows per step, and Gibbs sweeps per step.
-        It has no test of convergence, and makes all the passes.
+        It has no test of convergence, and makes all the passes. None is 50, or on small data as
+        many as give 600 steps.
     learning_rate : float, default=0.05
         Its first step size, which falls to zero. It is relative to the range of each input.
     n_chains, n_sweeps : int, default=20 and 50
@@ -121,7 +122,7 @@ class ConditionalBoltzmannMachine(CallbackSupportMixin, ClassifierMixin, ModelHo
         max_exact_labels: int = 16,
         max_iter: int = 2000,
         tol: float = 1e-4,
-        n_epochs: int = 50,
+        n_epochs: int | None = None,
         batch_size: int = 32,
         cd_steps: int = 1,
         learning_rate: float = 0.05,

@@ -217,3 +217,10 @@ def test_a_huge_value_decides_its_label_and_spares_the_other(value):
     assert_allclose(model.predict_proba(huge), model.predict_proba(moderate))
     assert_array_equal(y := model.predict(huge), model.predict(moderate))
     assert_allclose(model.log_likelihood(huge, y), model.log_likelihood(moderate, y))
+
+
+def test_contrastive_divergence_learns_that_labels_are_rare_from_few_rows():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(30, 3)), rng.random((30, 20)) < 0.03
+    model = Machine(random_state=0).fit(X, Y)
+    assert model.predict_proba(X).mean() == pytest.approx(Y.mean(), abs=0.02)
