@@ -4,31 +4,18 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._ragged import Floats
 from ._chain import ChainLabeller, decode
 from ._chain_model import ChainModel
 from ._explanation import Explanation, explain, top_features
-from ._matrices import feature_names
+from ._named_weights import NamedWeights
 
 
-class WeightedChain(ChainLabeller):
+class WeightedChain(NamedWeights, ChainLabeller):
     """A chain whose scores are linear in its features, with its weights as fitted attributes."""
 
     _model_type = ChainModel
-
-    @property
-    def coef_(self) -> Floats:
-        return self._fitted.coef
-
-    @property
-    def feature_names_(self) -> NDArray[np.object_]:
-        return feature_names(self._fitted.vocabulary)
-
-    @property
-    def intercept_(self) -> Floats:
-        return self._fitted.intercept
 
     @property
     def start_(self) -> Floats:
@@ -39,22 +26,10 @@ class WeightedChain(ChainLabeller):
         return self._fitted.end
 
     @property
-    def transitions_(self) -> Floats:
-        return self._fitted.transitions
-
-    @property
     def triples_(self) -> Floats:
         if self._fitted.triples is None:
             raise AttributeError("triples_ is defined only for order=2.")
         return self._fitted.triples
-
-    @property
-    def state_features_(self) -> dict[tuple[str, Any], float]:
-        return self._fitted.state_features
-
-    @property
-    def edge_features_(self) -> dict[tuple[str, Any, Any], float]:
-        return self._fitted.edge_features
 
     @property
     def transition_features_(self) -> dict[tuple[Any, Any], float]:

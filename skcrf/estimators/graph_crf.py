@@ -7,14 +7,14 @@ import numpy as np
 
 from .._optimize.descent import descend
 from .._optimize.lbfgs import LBFGS
-from .._ragged import Floats, Ints, SequenceList, offsets_of, split
+from .._ragged import Ints, SequenceList, offsets_of, split
 from .._training.threads import Threads, serial_blas
 from ..inference import pairwise
-from ._base import TokenLabeller
 from ._chain_fitting import attributes
 from ._graph_input import read_graphs
 from ._graph_model import GraphModel
 from ._graph_training import GraphDesign, examples_of, read_graph_training_set
+from ._named_weights import NamedWeights
 from ._parameters import NOT_NEGATIVE, check, check_parameters, integer_from, one_of
 from ._progress import CallbackSupportMixin, Progress, warn_unconverged, with_callbacks
 
@@ -25,7 +25,7 @@ _RULES = {
 }
 
 
-class GraphCRFClassifier(CallbackSupportMixin, TokenLabeller):
+class GraphCRFClassifier(CallbackSupportMixin, NamedWeights):
     """Label each node of a graph with a pairwise conditional random field.
 
     A labelling scores the state weights of each node's features, and for each edge an entry of a
@@ -60,8 +60,9 @@ class GraphCRFClassifier(CallbackSupportMixin, TokenLabeller):
         Whether a node feature has weights for all labels, or only for those that it was seen with.
     message_tol : float, default=1e-5
         On cycles, messages pass until their relative change is below this.
-    max_sweeps : int, default=2000
-        The most passes up and down a graph. Stopping here raises a ``ConvergenceWarning``.
+    max_sweeps : int, default=50000
+        The most passes up and down a graph. Stopping here raises a ``ConvergenceWarning``. A pass
+        skips the nodes that have settled, so late ones cost little.
     n_jobs : int, default=None
         The threads that training uses; None is one, and -1 is one per core.
     verbose : int, default=0
@@ -74,6 +75,8 @@ class GraphCRFClassifier(CallbackSupportMixin, TokenLabeller):
     coef_ : ndarray of shape (n_classes, n_features)
         The state weights. Its columns are those of the nodes if they are arrays, and otherwise
         the features that have a weight. All weights are read-only.
+    feature_names_ : ndarray of shape (n_features,)
+        The names of the columns of ``coef_``.
     intercept_ : ndarray of shape (n_classes,)
     transitions_ : ndarray of shape (n_classes, n_classes)
         What every edge scores, indexed by the labels of its first and second node.
@@ -114,7 +117,7 @@ class GraphCRFClassifier(CallbackSupportMixin, TokenLabeller):
         min_freq: int = 1,
         all_possible_states: bool = False,
         message_tol: float = 1e-5,
-        max_sweeps: int = 2000,
+        max_sweeps: int = 50_000,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -217,23 +220,3 @@ class GraphCRFClassifier(CallbackSupportMixin, TokenLabeller):
                 f"Message passing had not converged on X[{unconverged[0]}]{others} after "
                 f"max_sweeps={self.max_sweeps}. Raise max_sweeps, message_tol or the penalty c2."
             )
-
-    @property
-    def coef_(self) -> Floats:
-        return self._fitted.coef
-
-    @property
-    def intercept_(self) -> Floats:
-        return self._fitted.intercept
-
-    @property
-    def transitions_(self) -> Floats:
-        return self._fitted.transitions
-
-    @property
-    def state_features_(self) -> dict[tuple[Any, ...], float]:
-        return self._fitted.state_features
-
-    @property
-    def edge_features_(self) -> dict[tuple[Any, ...], float]:
-        return self._fitted.edge_features

@@ -199,6 +199,7 @@ cdef class Passing:
         cdef double change, moved, earlier = INFINITY, step = 1
         for sweep in range(max_sweeps):
             moved = 0
+            self.effort += 2 * (stop - first)  # late sweeps look at every node, but few send
             for way in range(2):
                 for k in range(first, stop):
                     node = first + stop - 1 - k if way else k

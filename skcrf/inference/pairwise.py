@@ -81,7 +81,7 @@ class Schedule(NamedTuple):
     """When message passing ends: at a relative change of `tol`, or after `max_sweeps`."""
 
     tol: float = 1e-5
-    max_sweeps: int = 2000
+    max_sweeps: int = 50_000
 
 
 class Marginals(NamedTuple):

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import logsumexp, xlogy
 
+from skcrf import GraphCRFClassifier
+from skcrf.features import grid_graph
 from skcrf.inference import pairwise
 from skcrf.inference.pairwise import Graphs, Schedule
 
@@ -150,3 +152,11 @@ def test_bad_scores_never_reach_the_kernel():
     for bad in [(unary[1:], tables), (unary, tables[1:]), (unary * np.nan, tables)]:
         with pytest.raises(ValueError, match="must"):
             pairwise.marginals(graphs, *bad, TIGHT)
+
+
+def test_the_default_schedule_outlasts_strong_coupling():
+    grid, schedule = grid_graph(np.zeros((12, 12))), GraphCRFClassifier()._schedule()
+    unary = 10 * np.random.default_rng(1).normal(size=(grid.n_nodes, 2))
+    scores = Graphs([0, grid.n_nodes], grid.edges), unary, np.full(grid.n_edges, 4.0)
+    assert not pairwise.marginals(*scores, schedule._replace(max_sweeps=2000)).has_converged[0]
+    assert pairwise.marginals(*scores, schedule).has_converged[0]
