@@ -38,6 +38,8 @@ def as_list(labels: Any, name: str, advice: str) -> list[Any]:
     """Return a 1-D collection of labels, read by position, as a list."""
     if type(labels) is list:
         return labels
+    if getattr(labels, "ndim", 1) > 1:
+        advice += " If it is an image's mask, flatten it with ravel()."
     unordered = isinstance(labels, str | bytes | Mapping | Set)
     if unordered or not isinstance(labels, Iterable) or getattr(labels, "ndim", 1) != 1:
         raise TypeError(f"{name} must be a list of labels, found {labels!r:.80}. {advice}")

@@ -33,7 +33,8 @@ def read_graph_training_set(
     with errors_in("nodes"):
         data = read_training_set([graph.nodes for graph in graphs], y, sample_weight)
     kept = data.with_weight()
-    if any(graph.edge_features is not None for graph in graphs):
+    with_edges = [graph for graph in graphs if graph.n_edges]
+    if any(graph.edge_features is not None for graph in with_edges or graphs):
         rows = edge_features_of(graphs, are_expected=True)
         with errors_in("edge_features"):
             features = learn(rows)
@@ -85,6 +86,9 @@ class GraphDesign:
         joined = self._edges.joined(first, last, batch.offsets)
         block = GraphBlock(self.layout, tokens, offsets - start, joined, mixing)
         allowed = self._summary.allows[labels.codes[start:stop]]
+        # An edge feature multiplies the messages' error in the gradient, hiding the optimum.
+        excess = np.abs(mixing.data).max(initial=100) / 100
+        schedule = schedule._replace(tol=schedule.tol / min(excess, 1e6))
         return GraphExamples(block, allowed, self._data.weights[first:last], schedule)
 
     def loss(self, threads: Threads, schedule: Schedule) -> ThreadedLoss:

@@ -60,6 +60,8 @@ def grid_graph(image: Any, *, connectivity: int = 4, segments: Any = None) -> Gr
 
 
 def _pixels(image: Any) -> Floats:
+    if np.ma.is_masked(image):
+        raise ValueError("image has masked pixels. Give them a value, with image.filled(value).")
     image = np.asarray(image)
     if image.dtype.kind not in "buif":
         raise TypeError(f"image must hold real numbers, found {image.dtype}.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import ndimage, sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -175,6 +175,34 @@ def test_empty_graphs_and_one_label(pairwise):
 def test_huge_values_give_probabilities(model, scale):
     graph = Graph(scale * X[0].nodes, X[0].edges, scale * X[0].edge_features)
     assert_allclose(model.predict_proba([graph])[0].sum(axis=1), 1, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_large_edge_features_reach_the_optimum():
+    rng = np.random.default_rng(0)
+    masks = [ndimage.gaussian_filter(rng.normal(size=(10, 12)), 2) > 0 for _ in range(2)]
+    grids = [grid_graph(mask + rng.normal(scale=0.5, size=mask.shape)) for mask in masks]
+    graphs = [replace(grid, edge_features=1e6 * grid.edge_features) for grid in grids]
+    labels = [mask.ravel() for mask in masks]
+    fitted = GraphCRFClassifier(max_iter=300).fit(graphs, labels)
+    exact = GraphCRFClassifier(message_tol=1e-8).fit(graphs, labels)
+    assert fitted.objective_ == pytest.approx(exact.objective_, rel=1e-4)
+
+
+def test_a_graph_without_edges_has_no_say_on_edge_features():
+    graphs = [Graph([["a"], ["b"]], [(0, 1)]), Graph([["b"]], [], [])]
+    assert GraphCRFClassifier().fit(graphs, [[0, 1], [1]]).predict(graphs) == [[0, 1], [1]]
+
+
+def test_a_mask_as_labels_is_told_to_flatten():
+    with pytest.raises(TypeError, match=r"(?s)y\[0\].*ravel"):
+        GraphCRFClassifier().fit([grid_graph(np.eye(2))], [np.eye(2, dtype=int)])
+
+
+def test_feature_names_are_the_columns_of_coef():
+    fitted = GraphCRFClassifier().fit([Graph([["b"], ["a"]], [(0, 1)])], [[0, 1]])
+    column = fitted.feature_names_.tolist().index("a")
+    assert fitted.coef_[1, column] == fitted.state_features_["a", 1] > 0
 
 
 def test_unconverged_messages_are_reported():

@@ -45,6 +45,7 @@ def test_regions():
         (np.ones((0, 3)), {}, "must have shape"),
         ([["a"]], {}, "real numbers"),
         ([[0, np.nan]], {}, r"image\[0, 1\] is nan"),
+        (np.ma.masked_equal([[0, 1]], 1), {}, "masked pixels"),
         ([[0]], {"connectivity": 6}, "4 or 8"),
         ([[0]], {"segments": [[0, 1]]}, "the image's shape"),
         ([[0]], {"segments": [[0.5]]}, "integers"),
