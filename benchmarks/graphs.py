@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
+from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks import workloads
@@ -21,7 +22,7 @@ from skcrf import CRFClassifier, Graph, GraphCRFClassifier
 from skcrf.features import TokenScores, grid_graph
 from skcrf.metrics import flat_accuracy_score
 
-N_CRF_HORSES = 24  # the CRF has 11 weights, and needs far fewer images than the classifier
+SUPERPIXEL_SIDE = 4
 
 
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
@@ -85,34 +86,55 @@ def snakes(development: bool) -> None:
         print(f"| {has_features} | {accuracy:.4f} | {model.n_iter_} | {seconds:.1f} |", flush=True)
 
 
-def horse_graph(image: np.ndarray) -> Graph:
-    """Add a sharper contrast, which tells faint outlines from none."""
-    grid = grid_graph(image)
-    return Graph(grid.nodes, grid.edges, np.c_[grid.edge_features, grid.edge_features[:, -1] ** 16])
+def superpixels(image: np.ndarray) -> np.ndarray:
+    """Return each pixel's region, flattened: k-means on colour and position, from a lattice."""
+    side = SUPERPIXEL_SIDE
+    points = np.dstack([image / 255, *np.indices(image.shape[:2]) * 0.1 / side])
+    seeds = points[side // 2 :: side, side // 2 :: side].reshape(-1, 5)
+    clusters = KMeans(len(seeds), init=seeds, max_iter=5).fit_predict(points.reshape(-1, 5))
+    return np.unique(clusters, return_inverse=True)[1]
 
 
-def horses(development: bool) -> tuple[list[Any], ...]:
-    """Return the test images, their masks, the classifier's and the CRF's."""
+def region_means(regions: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.bincount(regions, values) / np.bincount(regions)
+
+
+def horse_graph(image: np.ndarray, pixel_scores: Graph, regions: np.ndarray) -> Graph:
+    """Give a region its pixels' mean scores. A sharper contrast tells faint outlines from none."""
+    graph = grid_graph(image, segments=regions.reshape(image.shape[:2]))
+    nodes = np.column_stack([region_means(regions, column) for column in pixel_scores.nodes.T])
+    border, contrast = graph.edge_features.T
+    sharp = contrast**16
+    features = np.column_stack([border, contrast, border * contrast, sharp, border * sharp])
+    return Graph(nodes, graph.edges, features)
+
+
+def horses(development: bool) -> None:
     X, y = read_images("weizmann-horses/horses.npz")
     X, y, X_test, y_test = (
         hold_out(X[:164], y[:164]) if development else (X[:164], y[:164], X[164:], y[164:])
     )
     scorer = TokenScores(HistGradientBoostingClassifier(random_state=0), cv=2)
-    train, boosting_seconds = timed(scorer.fit_transform, map(horse_graph, X), y)
-    test = scorer.transform(map(horse_graph, X_test))
-    some = np.linspace(0, len(X) - 1, N_CRF_HORSES).astype(int)
-    crf = GraphCRFClassifier(pairwise="potts")
-    _, seconds = timed(crf.fit, [train[i] for i in some], [y[i] for i in some])
-    alone = [graph.nodes.argmax(axis=1) for graph in test]
+    scores = scorer.fit_transform(map(grid_graph, X), y)
+    test_scores = scorer.transform(map(grid_graph, X_test))
+    regions, test_regions = list(map(superpixels, X)), list(map(superpixels, X_test))
+    train = list(map(horse_graph, X, scores, regions))
+    test = list(map(horse_graph, X_test, test_scores, test_regions))
+    majorities = [shares > 0.5 for shares in map(region_means, regions, y)]
+    crf, seconds = timed(GraphCRFClassifier(pairwise="potts").fit, train, majorities)
     together, prediction_seconds = timed(crf.predict, test)
-    print("| model | pixels right | horse IoU | fit, s |\n| --- | --- | --- | --- |")
+    models = {
+        "boosting": [graph.nodes.argmax(axis=1) for graph in test_scores],
+        "superpixel means": map(np.take, [g.nodes.argmax(axis=1) for g in test], test_regions),
+        "CRF": map(np.take, together, test_regions),
+    }
+    print("| model | pixels right | horse IoU |\n| --- | --- | --- |")
     truth = np.concatenate(y_test) == 1
-    for name, masks, took in [("boosting", alone, boosting_seconds), ("CRF", together, seconds)]:
-        found = np.concatenate(masks) == 1
+    for name, masks in models.items():
+        found = np.concatenate(list(masks)) == 1
         iou = (found & truth).sum() / (found | truth).sum()
-        print(f"| {name} | {np.mean(found == truth):.4f} | {iou:.4f} | {took:.1f} |")
-    print(f"{crf.n_iter_} iterations; {prediction_seconds / len(test):.3f} s to predict an image")
-    return X_test, y_test, alone, together
+        print(f"| {name} | {np.mean(found == truth):.4f} | {iou:.4f} |")
+    print(f"CRF: {seconds:.1f} s to fit, {prediction_seconds / len(test):.3f} s to label an image")
 
 
 def blobs(side: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
