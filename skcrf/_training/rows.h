@@ -7,6 +7,15 @@ typedef struct {
     const int32_t *row;
     const double *value; /* NULL when every value is 1 */
 } TableRows;
+
+/* Ask for the row of a later entry: most rows are too rare to be in the cache. */
+INLINE void fetch_ahead(const TableRows *x, int64_t e, const double *table, int n_doubles) {
+#ifdef __GNUC__
+    if (e + 24 < x->start[x->n_tokens])
+        for (int j = 0; j < n_doubles; j += 8)
+            __builtin_prefetch(table + x->row[e + 24] * x->width + j);
+#endif
+}
 #endif
 
 INLINE void ISA(sum_tile)(const int n_vectors, ptrdiff_t column, const TableRows *x, ptrdiff_t t,
@@ -16,6 +25,7 @@ INLINE void ISA(sum_tile)(const int n_vectors, ptrdiff_t column, const TableRows
     for (int v = 0; v < n_vectors; v++) sum[v] = AT(table + v * LANES);
     for (int64_t e = x->start[t]; e < x->start[t + 1]; e++) {
         const double *row = table + x->row[e] * x->width, value = x->value ? x->value[e] : 1;
+        fetch_ahead(x, e, table, n_vectors * LANES);
         for (int v = 0; v < n_vectors; v++) sum[v] += value * AT(row + v * LANES);
     }
     for (int v = 0; v < n_vectors; v++) AT(out + column + v * LANES) = sum[v];
@@ -43,6 +53,7 @@ INLINE void ISA(spread_tile)(const int n_vectors, ptrdiff_t column, const TableR
     for (int64_t e = x->start[t], end = x->start[t + 1]; e < end; e++) {
         double *row = table + x->row[e] * x->width;
         const double value = x->value ? x->value[e] : 1;
+        fetch_ahead(x, e, table, n_vectors * LANES);
         for (int v = 0; v < n_vectors; v++) AT(row + v * LANES) += value * amount[v];
     }
 }
