@@ -16,6 +16,7 @@ from sklearn.base import clone
 from skcrf import CRFClassifier
 from skcrf._persistence import FORMAT
 from tests.estimators.helpers import make_arrays, make_dicts, marginals, run_python
+from tests.estimators.saved.make import as_input
 
 
 @pytest.fixture(params=["dicts", "arrays", "sparse"])
@@ -117,13 +118,14 @@ def test_a_newer_format_is_refused(estimator, fitted):
 
 @pytest.mark.parametrize("mmap_mode", [None, "r"])
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-@pytest.mark.parametrize("kind", ["", "_rich", "_hmm", "_memm", "_hidden"])
+@pytest.mark.parametrize("kind", ["", "_rich", "_cv", "_graph", "_hmm", "_memm", "_hidden"])
 def test_every_format_still_loads(version, kind, mmap_mode):
     path = Path(__file__).parent / "saved" / f"format_{version}{kind}.joblib"
     model = joblib.load(path, mmap_mode=mmap_mode)
     answers = json.loads(path.with_suffix(".json").read_text())
-    assert list(model.predict(answers["X"])) == answers["labels"]
-    proba = np.vstack(list(model.predict_proba(answers["X"])))
+    X = as_input(kind, answers["X"])
+    assert list(model.predict(X)) == answers["labels"]
+    proba = np.vstack(list(model.predict_proba(X)))
     assert_allclose(proba, np.vstack(answers["marginals"]), atol=1e-12)
     # This fails if a later parameter is missing from the loaded model.
     assert clone(model).get_params().get("c1", 0.1) == 0.1
