@@ -19,7 +19,7 @@ def grid_graph(image: Any, *, connectivity: int = 4, segments: Any = None) -> Gr
     Parameters
     ----------
     image : array-like of shape (height, width) or (height, width, n_channels)
-        Unsigned 8- and 16-bit values are scaled to [0, 1], and all others stay as they are.
+        The values stay as they are, whatever their type.
     connectivity : {4, 8}, default=4
         Whether pixels that share only a corner are neighbours too.
     segments : int array-like of shape (height, width), optional
@@ -73,8 +73,7 @@ def _pixels(image: Any) -> Floats:
     if not (is_finite := np.isfinite(image)).all():
         place = np.argwhere(~is_finite)[0].tolist()
         raise ValueError(f"image{place} is {image[tuple(place)]}. Replace it by a finite number.")
-    is_scaled = image.dtype.kind == "u" and image.itemsize <= 2
-    return np.atleast_3d(image).astype(float) / (np.iinfo(image.dtype).max if is_scaled else 1)
+    return np.atleast_3d(image).astype(float)
 
 
 def _neighbours(height: int, width: int, down: int, right: int) -> Ints:

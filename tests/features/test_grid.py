@@ -25,7 +25,8 @@ def test_each_pair_of_neighbours_has_one_edge_with_its_direction(shape, connecti
 
 def test_features_of_pixels():
     graph = grid_graph(np.array([[255, 255, 0]], np.uint8))
-    assert_allclose(graph.nodes, [[1, 0.5, 1 / 6], [1, 0.5, 0.5], [0, 0.5, 5 / 6]])
+    assert_allclose(graph.nodes, [[255, 0.5, 1 / 6], [255, 0.5, 0.5], [0, 0.5, 5 / 6]])
+    assert_allclose(grid_graph([[255.0, 255.0, 0.0]]).nodes, graph.nodes, rtol=0)
     assert_allclose(graph.edge_features, [[1, 0, 1], [1, 0, np.exp(-1)]])
     assert_allclose(grid_graph([[1e300, 1e300, 0]]).edge_features, graph.edge_features)
 
