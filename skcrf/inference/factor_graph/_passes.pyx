@@ -2,13 +2,15 @@
 """The two passes over a tree of cliques.
 
 A clique's table has its own states in rows and its separator's in columns. It is the sum of its
-terms, which are factors and the children's messages, and only one column exists at a time. The pass
-towards the roots works in log space. The pass back multiplies or draws from p(own | separator), so
-it can neither overflow nor divide by 0.
+terms, which are factors and the children's messages, and is worked out a tile of a few columns at a
+time. Only small tables are kept for the second pass. The pass towards the roots works in log space.
+The pass back multiplies or draws from p(own | separator), so it can neither overflow nor divide by
+0.
 """
 
-from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
-from libc.math cimport INFINITY, exp, log
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.math cimport INFINITY, log
+from libc.string cimport memset
 
 import numpy as np
 
@@ -17,11 +19,11 @@ from skcrf.inference._kernels cimport check_signals
 
 cdef extern from * nogil:
     """
-    #define SKCRF_KERNELS "column.h"
+    #define SKCRF_KERNELS "tile.h"
     #include "each_isa.h"
-    #define SKCRF_EXPONENTIATE(lanes, ...) SKCRF_DISPATCH(lanes, exponentiate_column)(__VA_ARGS__)
+    #define SKCRF_REDUCE(lanes, ...) SKCRF_DISPATCH(lanes, reduce_tile)(__VA_ARGS__)
     """
-    double exponentiate_column "SKCRF_EXPONENTIATE"(int, double *scores, Py_ssize_t, double peak)
+    void reduce_tile "SKCRF_REDUCE"(int, double *, Py_ssize_t, Py_ssize_t, double *, double *)
 
 
 ctypedef Py_ssize_t Index
@@ -32,29 +34,48 @@ cdef enum:
     SEPARATOR = 1
     STOP = 2
     PARENT = 3
-    PADDING = 8  # after a column, for the widest vector
-    FEW_ROWS = 4
+    PADDING = 8  # after a tile, for the widest vector
+    TILE = 128  # cells, unless one column has more
+    KEPT = 1 << 20  # bytes of tiles that wait for the second pass
     SIGNAL_WORK = 1 << 22
+
+ctypedef struct Term:
+    const double *values
+    Index place  # where the tile starts in them
+
+ctypedef struct Tile:  # It heads the allocation that holds its arrays.
+    Index n_bytes, n_terms, n_rows, width, n_cells
+    Index n_own, inner  # It spans the own axes, and those from `inner` on.
+    double *scores  # column after column
+    double *peaks  # of the columns
+    double *totals  # likewise
+    double *own  # p(own)
+    Term *terms
+    Index *cells  # (n_terms, n_cells) places within the tile
+    Index *lengths  # (n_axes,)
+    Index *counter  # the states of the axes outside the tile
+    Index *strides  # (n_axes, n_terms)
 
 ctypedef struct Clique:
     Index n_rows, n_columns, n_terms
     Index first  # of its terms, in a list. Term t is a factor, or else the child t - n_factors.
+    Tile *tile
     double *message
     double *given  # p(separator)
     void *best  # each column's best row: a byte, unless there are too many rows
     bint wanted
 
-ctypedef struct Term:
-    const double *values
-    double *sums  # where its marginal goes, if anywhere
 
-
-cdef void *allocate(Index count, Index size) except NULL nogil:
-    cdef void *memory = PyMem_RawCalloc(count, size)
+cdef void *allocate(Index n_bytes) except NULL nogil:
+    cdef void *memory = PyMem_RawMalloc(n_bytes)
     if not memory:
         with gil:
             raise MemoryError
     return memory
+
+
+cdef inline void *zeros(Index n_bytes) except NULL nogil:
+    return memset(allocate(n_bytes), 0, n_bytes)
 
 
 cdef class Passes:
@@ -65,16 +86,8 @@ cdef class Passes:
     cdef const double[::1] values
     cdef Index[::1] axis_of, following
     cdef Clique *cliques
-    cdef Index n_cliques, n_factors, work
+    cdef Index n_cliques, n_factors, work, kept
     cdef int lanes
-    # The clique that is open:
-    cdef Index n_terms, n_rows, n_axes
-    cdef Term *terms
-    cdef Index *places  # for each term, where the column starts
-    cdef Index *rows  # (n_terms, n_rows) places within a column
-    cdef Index *strides  # (n_axes, n_terms)
-    cdef Index *counter  # the separator's states
-    cdef double *scores  # the column
 
     def __init__(self, int lanes, tables, states, factors, tree):
         cdef Index c, t, i, start
@@ -83,7 +96,7 @@ cdef class Passes:
         self.states, self.factors = states, factors
         self.members, self.bounds = tree.members, tree.bounds
         self.n_factors = self.factors.shape[0]
-        self.cliques = <Clique *>allocate(self.bounds.shape[0], sizeof(Clique))
+        self.cliques = <Clique *>zeros(self.bounds.shape[0] * sizeof(Clique))
         self.n_cliques = self.bounds.shape[0]
         self.following = np.empty(self.n_factors + self.n_cliques, np.intp)
         self.axis_of = np.empty(self.sizes.shape[0], np.intp)
@@ -111,45 +124,14 @@ cdef class Passes:
                 self.cliques[c].n_terms += 1
 
     def __dealloc__(self):
-        cdef Index c
-        for c in range(self.n_cliques):
-            PyMem_RawFree(self.cliques[c].message)
-            PyMem_RawFree(self.cliques[c].given)
-            PyMem_RawFree(self.cliques[c].best)
+        forget(self, 0, self.n_cliques)
         PyMem_RawFree(self.cliques)
-        PyMem_RawFree(self.scores)
 
     def collect(self, bint maximize, bint keep):
         """Pass the messages to the roots, and return log Z or the best score."""
-        cdef Index c, column, row
-        cdef double total = 0, peak, value
-        cdef Clique *clique
+        cdef double total
         with nogil:
-            for c in range(self.n_cliques):
-                clique, peak = &self.cliques[c], -INFINITY
-                open_clique(self, c, NULL, NULL)
-                clique.message = <double *>allocate(clique.n_columns, sizeof(double))
-                if maximize:
-                    clique.best = allocate(clique.n_columns, 1 if self.n_rows <= 256 else 8)
-                for column in range(clique.n_columns):
-                    value, row = score_column(self), 0
-                    while maximize and self.scores[row] < value:
-                        row += 1
-                    if maximize and self.n_rows <= 256:
-                        (<unsigned char *>clique.best)[column] = row
-                    elif maximize:
-                        (<Index *>clique.best)[column] = row
-                    elif value > -INFINITY:
-                        value += log(exponentiate(self, value))
-                    clique.message[column], peak = value, max(peak, value)
-                    advance(self, c)
-                total += peak  # It is kept out of the message, where it would cost precision.
-                if peak == -INFINITY:
-                    break
-                for column in range(clique.n_columns):
-                    clique.message[column] -= peak
-                if not keep:
-                    forget_children(self, c)
+            total = collect(self, 0, self.n_cliques, maximize, keep)
         return total
 
     def distribute(
@@ -163,60 +145,44 @@ cdef class Passes:
 
         If there are `joint_places`, add the marginal of every factor to `joint` likewise.
         """
-        cdef Index c, i, t, v, column, row
-        cdef double scale
-        cdef double *total
-        cdef Clique *clique
-        cdef bint of_factors = joint_places is not None
-        for c in range(self.n_cliques):
-            for i in range(self.bounds[c, OWN], self.bounds[c, SEPARATOR]):
-                self.cliques[c].wanted |= of_factors or places[self.members[i]] >= 0
-            if self.bounds[c, PARENT] != NONE:
-                self.cliques[self.bounds[c, PARENT]].wanted |= self.cliques[c].wanted
+        cdef const Index *of_factors = NULL
+        cdef double *sums = NULL
+        if joint_places is not None:
+            of_factors, sums = &joint_places[0], &joint[0]
         with nogil:
-            for c in reversed(range(self.n_cliques)):
-                clique = &self.cliques[c]
-                if not clique.wanted:
-                    continue
-                if of_factors:
-                    open_clique(self, c, &joint_places[0], &joint[0])
-                else:
-                    open_clique(self, c, NULL, NULL)
-                total = self.scores + self.n_rows + PADDING  # p(own)
-                for column in range(clique.n_columns):
-                    scale = clique.given[column] if clique.given else 1
-                    if scale > 0:
-                        scale /= exponentiate(self, score_column(self))
-                        for row in range(self.n_rows):
-                            self.scores[row] *= scale
-                            total[row] += self.scores[row]
-                        for t in range(self.n_terms):
-                            if self.terms[t].sums:
-                                scatter(self, t)
-                    advance(self, c)
-                for row in range(self.n_rows):
-                    t = row
-                    for i in reversed(range(self.bounds[c, OWN], self.bounds[c, SEPARATOR])):
-                        v = self.members[i]
-                        if places[v] >= 0:
-                            single[places[v] + state(self, v, t)] += total[row]
-                        t //= size(self, v)
-                PyMem_RawFree(clique.given)
-                clique.given = NULL
-                forget_children(self, c)
+            distribute(self, 0, self.n_cliques, 1, &places[0], &single[0], of_factors, sums)
 
     def decode(self, Index[::1] states):
         """Write the best assignment, after a `collect` that maximized."""
-        cdef Index c, i, column, row
-        for c in reversed(range(self.n_cliques)):
-            column = 0
-            for i in range(self.bounds[c, SEPARATOR], self.bounds[c, STOP]):
-                column = column * self.sizes[self.members[i]] + states[self.members[i]]
-            if self.cliques[c].n_rows <= 256:
-                row = (<unsigned char *>self.cliques[c].best)[column]
-            else:
-                row = (<Index *>self.cliques[c].best)[column]
-            write_row(self, c, row, &states[0], 1)
+        decode(self, 0, self.n_cliques, &states[0])
+
+    def count_each(self, const Index[::1] parts, const double[::1] weights, double[::1] counts):
+        """Return log Z of each part, and add the gradient of their weighted sum to `counts`.
+
+        Part i is the cliques from ``parts[i]`` to ``parts[i + 1]``, which are whole trees. Only one
+        has messages at a time. `counts` is laid out as the values of the tables are.
+        """
+        cdef Index i, first, last
+        cdef double[::1] log_z = np.empty(weights.shape[0])
+        with nogil:
+            for i in range(weights.shape[0]):
+                first, last = parts[i], parts[i + 1]
+                log_z[i] = collect(self, first, last, False, True)
+                if log_z[i] > -INFINITY:
+                    distribute(
+                        self, first, last, weights[i], NULL, NULL, &self.offsets[0], &counts[0]
+                    )
+                forget(self, first, last)
+        return np.asarray(log_z)
+
+    def decode_each(self, const Index[::1] parts, Index[::1] states):
+        """Write the best assignment of each part that has one."""
+        cdef Index i
+        with nogil:
+            for i in range(parts.shape[0] - 1):
+                if collect(self, parts[i], parts[i + 1], True, False) > -INFINITY:
+                    decode(self, parts[i], parts[i + 1], &states[0])
+                forget(self, parts[i], parts[i + 1])
 
     def draw(
         self, Index c, Index[:, ::1] states, const Index[::1] order, const double[::1] uniform
@@ -225,34 +191,130 @@ cdef class Passes:
 
         Samples that have the same separator should be next to each other in `order`.
         """
-        cdef Index k, s, axis, t, step, row, low, high
-        cdef Index start = self.bounds[c, OWN], n_own = self.bounds[c, SEPARATOR] - start
+        cdef Index k, s, axis, step, row, low, high
+        cdef Index start = self.bounds[c, OWN]
         cdef bint moved
         with nogil:
-            open_clique(self, c, NULL, NULL)
+            tile = open_clique(self, c, 0)
             for k in range(order.shape[0]):
                 s, moved = order[k], k == 0
-                for axis in range(n_own, self.n_axes):
-                    step = states[self.members[start + axis], s] - self.counter[axis]
+                for axis in range(tile.n_own, tile.inner):
+                    step = states[self.members[start + axis], s] - tile.counter[axis]
                     if step:
                         moved = True
-                        self.counter[axis] += step
-                        for t in range(self.n_terms):
-                            self.places[t] += step * self.strides[axis * self.n_terms + t]
+                        move(tile, axis, step)
                 if moved:
-                    exponentiate(self, score_column(self))
-                    for row in range(1, self.n_rows):
-                        self.scores[row] += self.scores[row - 1]
+                    score_tile(self, tile, True)
+                    for row in range(1, tile.n_rows):
+                        tile.scores[row] += tile.scores[row - 1]
                 # Bisect for the first row that reaches the target; it has a probability above 0.
-                low, high = 0, self.n_rows - 1
+                low, high = 0, tile.n_rows - 1
                 while low < high:
                     row = (low + high) // 2
-                    if self.scores[row] >= (1 - uniform[s]) * self.scores[self.n_rows - 1]:
+                    if tile.scores[row] >= (1 - uniform[s]) * tile.scores[tile.n_rows - 1]:
                         high = row
                     else:
                         low = row + 1
                 write_row(self, c, high, &states[0, s], states.shape[1])
-                count_work(self)
+            close_clique(self, c)
+
+
+cdef double collect(
+    Passes passes, Index first, Index last, bint maximize, bint keep
+) except? -1 nogil:
+    cdef Index c, i, start, row
+    cdef double total = 0, peak, value
+    for c in range(first, last):
+        clique, tile, peak, start = &passes.cliques[c], open_clique(passes, c, TILE), -INFINITY, 0
+        clique.message = <double *>allocate(clique.n_columns * sizeof(double))
+        if maximize:
+            clique.best = allocate(clique.n_columns * (1 if tile.n_rows <= 256 else 8))
+        while start < clique.n_columns:
+            score_tile(passes, tile, not maximize)
+            for i in range(tile.width):
+                value, row = tile.peaks[i], 0
+                while maximize and tile.scores[i * tile.n_rows + row] < value:
+                    row += 1
+                if maximize and tile.n_rows <= 256:
+                    (<unsigned char *>clique.best)[start + i] = row
+                elif maximize:
+                    (<Index *>clique.best)[start + i] = row
+                elif tile.totals[i] > 1:
+                    value += log(tile.totals[i])
+                clique.message[start + i], peak = value, max(peak, value)
+            start += advance(tile)
+        if not (keep and tile.width == clique.n_columns and passes.kept <= KEPT):
+            close_clique(passes, c)
+        total += peak  # It is kept out of the message, where it would cost precision.
+        if peak == -INFINITY:
+            break
+        for i in range(clique.n_columns):
+            clique.message[i] -= peak
+        if not keep:
+            forget_children(passes, c)
+    return total
+
+
+cdef int distribute(
+    Passes passes,
+    Index first,
+    Index last,
+    double weight,
+    const Index *places,
+    double *single,
+    const Index *joint_places,
+    double *joint,
+) except -1 nogil:
+    """Add up marginals times `weight`: of variables and of factors, where there are places."""
+    cdef Index c, i, start, row
+    cdef double scale
+    cdef bint is_kept
+    for c in range(first, last):
+        clique = &passes.cliques[c]
+        for i in range(passes.bounds[c, OWN], passes.bounds[c, SEPARATOR]):
+            clique.wanted |= joint != NULL or places[passes.members[i]] >= 0
+        if passes.bounds[c, PARENT] != NONE:
+            passes.cliques[passes.bounds[c, PARENT]].wanted |= clique.wanted
+    for c in reversed(range(first, last)):
+        clique = &passes.cliques[c]
+        if not clique.wanted or (passes.bounds[c, PARENT] != NONE and not clique.given):
+            continue  # A weight of 0 gives the children nothing.
+        is_kept = clique.tile != NULL
+        tile, start = clique.tile if is_kept else open_clique(passes, c, TILE), 0
+        while start < clique.n_columns:
+            if not clique.given or is_possible(clique.given + start, tile.width):
+                if not is_kept:
+                    score_tile(passes, tile, True)
+                for i in range(tile.width):
+                    scale = clique.given[start + i] if clique.given else weight
+                    scale /= max(tile.totals[i], 1.0)  # It is 0 in a forbidden column.
+                    column = tile.scores + i * tile.n_rows
+                    for row in range(tile.n_rows):
+                        column[row] *= scale
+                    for row in range(tile.n_rows if places else 0):
+                        tile.own[row] += column[row]
+                add_to_terms(passes, c, joint_places, joint)
+            start += advance(tile)
+        if places:
+            add_to_variables(passes, c, tile.own, places, single)
+        close_clique(passes, c)
+        PyMem_RawFree(clique.given)
+        clique.given = NULL
+        forget_children(passes, c)
+    return 0
+
+
+cdef void decode(Passes passes, Index first, Index last, Index *states) noexcept nogil:
+    cdef Index c, i, column, row
+    for c in reversed(range(first, last)):
+        column = 0
+        for i in range(passes.bounds[c, SEPARATOR], passes.bounds[c, STOP]):
+            column = column * passes.sizes[passes.members[i]] + states[passes.members[i]]
+        if passes.cliques[c].n_rows <= 256:
+            row = (<unsigned char *>passes.cliques[c].best)[column]
+        else:
+            row = (<Index *>passes.cliques[c].best)[column]
+        write_row(passes, c, row, states, 1)
 
 
 cdef inline Index size(Passes passes, Index v) noexcept nogil:
@@ -271,130 +333,171 @@ cdef void write_row(Passes passes, Index c, Index row, Index *states, Index stri
         row //= size(passes, passes.members[i])
 
 
-cdef int open_clique(
-    Passes passes, Index c, const Index *joint_places, double *joint
-) except -1 nogil:
-    """Lay out the terms of a clique, and go to its first column."""
+cdef Tile *open_clique(Passes passes, Index c, Index most_cells) except NULL nogil:
+    """Lay out the terms of a clique, and go to its first tile."""
     cdef Index n_terms = passes.cliques[c].n_terms, n_rows = passes.cliques[c].n_rows
     cdef Index start = passes.bounds[c, OWN], n_axes = passes.bounds[c, STOP] - start
-    cdef Index term = passes.cliques[c].first, t, i, v, f, stride, row, rest
-    cdef Clique *child
-    PyMem_RawFree(passes.scores)
-    passes.scores = NULL
-    passes.scores = <double *>allocate(
-        2 * n_rows + PADDING + n_terms * (3 + n_rows + n_axes) + n_axes, 8
-    )
-    passes.terms = <Term *>(passes.scores + 2 * n_rows + PADDING)
-    passes.places = <Index *>(passes.terms + n_terms)
-    passes.rows = passes.places + n_terms
-    passes.strides = passes.rows + n_terms * n_rows
-    passes.counter = passes.strides + n_terms * n_axes
-    passes.n_terms, passes.n_rows, passes.n_axes = n_terms, n_rows, n_axes
+    cdef Index n_own = passes.bounds[c, SEPARATOR] - start, inner = n_axes, width = 1
+    cdef Index term = passes.cliques[c].first, t, i, v, f, stride, done
+    cdef const Index *members = &passes.members[start]
+    cdef Index *axis_of = &passes.axis_of[0]
+    most_cells = min(most_cells, KEPT // 8 // (n_terms + 1))  # A hub has very many terms.
+    while inner > n_own and n_rows * width * passes.sizes[members[inner - 1]] <= most_cells:
+        inner -= 1
+        width *= passes.sizes[members[inner]]
+    close_clique(passes, c)
+    passes.cliques[c].tile = tile = new_tile(n_terms, n_rows, n_axes, width)
+    passes.kept += tile.n_bytes
+    tile.inner, tile.n_own, terms, strides = inner, n_own, tile.terms, tile.strides
     for i in range(n_axes):
-        passes.axis_of[passes.members[start + i]] = i
+        axis_of[members[i]], tile.lengths[i] = i, size(passes, members[i])
     for t in range(n_terms):
-        stride = 1
+        stride, terms[t].place = 1, 0
         if term < passes.n_factors:
             f = passes.factors[term]
-            passes.terms[t].values = &passes.values[passes.offsets[f]]
-            passes.terms[t].sums = joint + joint_places[f] if joint else NULL
+            terms[t].values = &passes.values[passes.offsets[f]]
             for i in reversed(range(passes.starts[f], passes.starts[f + 1])):
                 v = passes.variables[i]
                 if size(passes, v) > 1:
-                    passes.strides[passes.axis_of[v] * n_terms + t] = stride
+                    strides[axis_of[v] * n_terms + t] = stride
                 else:
-                    passes.places[t] += stride * state(passes, v, 0)
+                    terms[t].place += stride * state(passes, v, 0)
                 stride *= passes.sizes[v]
         else:
             f = term - passes.n_factors
-            child = &passes.cliques[f]
-            if child.wanted:
-                child.given = <double *>allocate(child.n_columns, sizeof(double))
-            passes.terms[t].values, passes.terms[t].sums = child.message, child.given
+            terms[t].values = passes.cliques[f].message
             for i in reversed(range(passes.bounds[f, SEPARATOR], passes.bounds[f, STOP])):
-                passes.strides[passes.axis_of[passes.members[i]] * n_terms + t] = stride
+                strides[axis_of[passes.members[i]] * n_terms + t] = stride
                 stride *= passes.sizes[passes.members[i]]
-        term = passes.following[term]
-    for row in range(n_rows):
-        rest = row
-        for i in reversed(range(passes.bounds[c, SEPARATOR] - start)):
-            v = size(passes, passes.members[start + i])
-            for t in range(n_terms):
-                passes.rows[t * n_rows + row] += rest % v * passes.strides[i * n_terms + t]
-            rest //= v
-    return 0
+        term, cells, done = passes.following[term], tile.cells + t * tile.n_cells, 1
+        cells[0] = 0
+        for i in reversed(range(n_own)):
+            done = extend(cells, done, tile.lengths[i], strides[i * n_terms + t])
+        for i in reversed(range(inner, n_axes)):
+            done = extend(cells, done, tile.lengths[i], strides[i * n_terms + t])
+    return tile
 
 
-cdef inline double score_column(Passes passes) noexcept nogil:
-    """Add up the terms, and return the largest sum."""
-    cdef Index t, row, n_rows = passes.n_rows
-    cdef double *scores = passes.scores
-    cdef const double *values
-    cdef const Index *rows
-    cdef double peak = -INFINITY, total
-    if n_rows <= FEW_ROWS:
-        for row in range(n_rows):
-            total = 0
-            for t in range(passes.n_terms):
-                total += passes.terms[t].values[passes.places[t] + passes.rows[t * n_rows + row]]
-            scores[row], peak = total, max(peak, total)
-        return peak
-    for row in range(n_rows):
-        scores[row] = 0
-    for t in range(passes.n_terms):
-        values, rows = passes.terms[t].values + passes.places[t], passes.rows + t * n_rows
-        for row in range(n_rows):
-            scores[row] += values[rows[row]]
-    for row in range(n_rows):
-        peak = max(peak, scores[row])
-    return peak
+cdef inline void close_clique(Passes passes, Index c) noexcept nogil:
+    if passes.cliques[c].tile:
+        passes.kept -= passes.cliques[c].tile.n_bytes
+        PyMem_RawFree(passes.cliques[c].tile)
+        passes.cliques[c].tile = NULL
 
 
-cdef inline double exponentiate(Passes passes, double peak) noexcept nogil:
-    """Turn the column into weights, of which the largest is 1, and return their sum."""
-    cdef Index row, n_rows = passes.n_rows
-    cdef double *scores = passes.scores
-    cdef double total = 0, score
-    if n_rows > FEW_ROWS:
-        for row in range(PADDING):
-            scores[n_rows + row] = -INFINITY
-        return exponentiate_column(passes.lanes, scores, n_rows, peak)
-    for row in range(n_rows):  # A vector would be mostly padding.
-        score = scores[row]
-        scores[row] = 0 if score == -INFINITY else 1 if score == peak else exp(score - peak)
-        total += scores[row]
-    return total
+cdef inline Tile *new_tile(
+    Index n_terms, Index n_rows, Index n_axes, Index width
+) except NULL nogil:
+    cdef Index n_cells = n_rows * width, n_reals = n_cells + PADDING + 2 * width + n_rows
+    cdef Index n_indices = n_terms * (2 + n_cells + n_axes) + 2 * n_axes
+    cdef Index n_bytes = sizeof(Tile) + 8 * (n_reals + n_indices)
+    cdef Tile *tile = <Tile *>allocate(n_bytes)
+    tile.n_bytes, tile.n_terms, tile.n_rows = n_bytes, n_terms, n_rows
+    tile.width, tile.n_cells = width, n_cells
+    tile.scores = <double *>(tile + 1)
+    tile.peaks = tile.scores + n_cells + PADDING
+    tile.totals = tile.peaks + width
+    tile.own = <double *>memset(tile.totals + width, 0, n_rows * sizeof(double))
+    tile.terms = <Term *>(tile.own + n_rows)
+    tile.cells = <Index *>(tile.terms + n_terms)
+    tile.lengths = tile.cells + n_terms * n_cells
+    tile.counter = tile.lengths + n_axes
+    tile.strides = tile.counter + n_axes
+    memset(tile.counter, 0, (1 + n_terms) * n_axes * sizeof(Index))
+    return tile
 
 
-cdef inline void scatter(Passes passes, Index t) noexcept nogil:
-    cdef Index row
-    cdef double *sums = passes.terms[t].sums + passes.places[t]
-    cdef const Index *rows = passes.rows + t * passes.n_rows
-    for row in range(passes.n_rows):
-        sums[rows[row]] += passes.scores[row]
+cdef inline Index extend(Index *cells, Index done, Index length, Index stride) noexcept nogil:
+    """Give the first `done` cells one more axis, which changes slowest. Return their new count."""
+    cdef Index step, cell
+    for step in range(1, length):
+        for cell in range(done):
+            cells[step * done + cell] = cells[cell] + step * stride
+    return done * length
 
 
-cdef inline int advance(Passes passes, Index c) except -1 nogil:
-    """Go to the next column, as an odometer does."""
-    cdef Index axis, t, step, start = passes.bounds[c, OWN], n_terms = passes.n_terms
-    for axis in reversed(range(passes.bounds[c, SEPARATOR] - start, passes.n_axes)):
-        step = 1
-        if passes.counter[axis] + 1 == passes.sizes[passes.members[start + axis]]:
-            step = -passes.counter[axis]
-        passes.counter[axis] += step
-        for t in range(n_terms):
-            passes.places[t] += step * passes.strides[axis * n_terms + t]
-        if step == 1:
-            break
-    return count_work(passes)
-
-
-cdef inline int count_work(Passes passes) except -1 nogil:
-    passes.work += passes.n_rows * (1 + passes.n_terms)
+cdef inline int score_tile(Passes passes, Tile *tile, bint as_weights) except -1 nogil:
+    """Add up the terms, and find each column's peak. As weights, a column's largest is 1."""
+    cdef Index t, cell, n_cells = tile.n_cells
+    cdef double *scores = <double *>memset(tile.scores, 0, (n_cells + PADDING) * sizeof(double))
+    for t in range(0, tile.n_terms, 2):  # Two at a time halve the stores.
+        values, cells = tile.terms[t].values + tile.terms[t].place, tile.cells + t * n_cells
+        if t + 1 == tile.n_terms:
+            for cell in range(n_cells):
+                scores[cell] += values[cells[cell]]
+        else:
+            others = tile.terms[t + 1].values + tile.terms[t + 1].place
+            for cell in range(n_cells):
+                scores[cell] += values[cells[cell]] + others[cells[n_cells + cell]]
+    totals = tile.totals if as_weights else NULL
+    reduce_tile(passes.lanes, scores, tile.n_rows, tile.width, tile.peaks, totals)
+    passes.work += n_cells * (1 + tile.n_terms)
     if passes.work > SIGNAL_WORK:
         passes.work = 0
         check_signals()
     return 0
+
+
+cdef inline bint is_possible(const double *given, Index width) noexcept nogil:
+    cdef Index i
+    for i in range(width):
+        if given[i]:
+            return True
+    return False
+
+
+cdef inline int add_to_terms(
+    Passes passes, Index c, const Index *joint_places, double *joint
+) except -1 nogil:
+    """Add a tile of probabilities to the marginals of its factors and of the wanted separators."""
+    cdef Tile *tile = passes.cliques[c].tile
+    cdef Index t, cell, term = passes.cliques[c].first
+    cdef double *sums
+    for t in range(tile.n_terms):
+        if term < passes.n_factors:
+            sums = joint + joint_places[passes.factors[term]] if joint else NULL
+        else:
+            child = &passes.cliques[term - passes.n_factors]
+            if child.wanted and not child.given:
+                child.given = <double *>zeros(child.n_columns * sizeof(double))
+            sums = child.given
+        if sums:
+            sums, cells = sums + tile.terms[t].place, tile.cells + t * tile.n_cells
+            for cell in range(tile.n_cells):
+                sums[cells[cell]] += tile.scores[cell]
+        term = passes.following[term]
+    return 0
+
+
+cdef inline void add_to_variables(
+    Passes passes, Index c, const double *own, const Index *places, double *single
+) noexcept nogil:
+    cdef Index row, rest, i, v
+    for row in range(passes.cliques[c].n_rows):
+        rest = row
+        for i in reversed(range(passes.bounds[c, OWN], passes.bounds[c, SEPARATOR])):
+            v = passes.members[i]
+            if places[v] >= 0:
+                single[places[v] + state(passes, v, rest)] += own[row]
+            rest //= size(passes, v)
+
+
+cdef inline Index advance(Tile *tile) noexcept nogil:
+    """Go to the next tile, as an odometer does. Return how many columns on that is."""
+    cdef Index axis
+    for axis in reversed(range(tile.n_own, tile.inner)):
+        if tile.counter[axis] + 1 < tile.lengths[axis]:
+            move(tile, axis, 1)
+            break
+        move(tile, axis, -tile.counter[axis])
+    return tile.width
+
+
+cdef inline void move(Tile *tile, Index axis, Index step) noexcept nogil:
+    cdef Index t
+    tile.counter[axis] += step
+    for t in range(tile.n_terms):
+        tile.terms[t].place += step * tile.strides[axis * tile.n_terms + t]
 
 
 cdef void forget_children(Passes passes, Index c) noexcept nogil:
@@ -404,3 +507,14 @@ cdef void forget_children(Passes passes, Index c) noexcept nogil:
             PyMem_RawFree(passes.cliques[term - passes.n_factors].message)
             passes.cliques[term - passes.n_factors].message = NULL
         term = passes.following[term]
+
+
+cdef void forget(Passes passes, Index first, Index last) noexcept nogil:
+    cdef Index c
+    for c in range(first, last):
+        close_clique(passes, c)
+        clique = &passes.cliques[c]
+        PyMem_RawFree(clique.message)
+        PyMem_RawFree(clique.given)
+        PyMem_RawFree(clique.best)
+        clique.message, clique.given, clique.best, clique.wanted = NULL, NULL, NULL, False

@@ -1,5 +1,6 @@
 """Search for an elimination order, and arrange the cliques that it creates in a tree."""
 
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from skcrf.inference.factor_graph.results import Query
 CHEAP = 2**22  # entries that take about a tenth of a second
 WORTH = 1000  # entries, for each variable, that justify one more attempt
 HOPELESS = 2**50  # entries of one table, at which an order is abandoned
+FAR = 2**8  # times too large, which no restart makes up for
 MAX_RESTARTS = 64
 PROBE = 2**13  # variables in the part of a huge graph that is tried first
 
@@ -51,11 +53,18 @@ class Triangulation(NamedTuple):
 
 
 def triangulate_edges(
-    sizes: Ints, edges: Ints, query: Query, limit: float, *, merge: bool = True
+    sizes: Ints,
+    edges: Ints,
+    query: Query,
+    limit: float,
+    *,
+    merge: bool = True,
+    most_entries: float = inf,
 ) -> Triangulation:
     """Return the quickest tree found that fits in `limit` bytes, or else the smallest.
 
-    The variables have `sizes` states, and `edges` has the shape (n_edges, 2).
+    The variables have `sizes` states, and `edges` has the shape (n_edges, 2). A caller that needs
+    at most `most_entries` gets an abandoned tree sooner.
 
     No one order suits all graphs. Min-fill is good on most, a sweep is far better on lattices, and
     weighted min-fill on unequal numbers of states. The search goes on only while it may pay.
@@ -64,36 +73,39 @@ def triangulate_edges(
     edges = np.ascontiguousarray(edges, np.intp).reshape(-1, 2)
     if edges.size and not 0 <= edges.min() <= edges.max() < len(sizes):
         raise ValueError(f"edges must join variables from 0 to {len(sizes) - 1}.")
-    if len(sizes) > 2 * PROBE:  # No graph is easier than one of its parts.
+    probe = PROBE if most_entries == inf else PROBE // 4
+    if len(sizes) > 2 * probe:  # No graph is easier than one of its parts.
         edges = _between_free(sizes, edges)
-        near = breadth_first(len(sizes), edges, np.flatnonzero(sizes > 1))[:PROBE]
+        busiest = np.bincount(edges.ravel(), minlength=1).argmax()
+        near = breadth_first(len(sizes), edges, np.r_[busiest, np.flatnonzero(sizes > 1)])[:probe]
         numbers = np.full(len(sizes), -1)
         numbers[near] = np.arange(len(near))
         inside = numbers[edges[(numbers[edges[:, 0]] >= 0) & (numbers[edges[:, 1]] >= 0)]]
-        if len(near) and (part := triangulate_edges(sizes[near], inside, query, inf)).abandoned:
-            return part
+        part = triangulate_edges(sizes[near], inside, query, inf, most_entries=most_entries)
+        if part.abandoned or part.entries > most_entries:
+            return part._replace(bounds=part.bounds[:0])
 
     def cost(tree: Triangulation) -> tuple[bool, float, int]:
         return tree.abandoned, max(tree.n_bytes, limit), tree.entries
 
+    hopeless = min(HOPELESS, FAR * max(most_entries, CHEAP))
+    attempt = partial(eliminate, sizes, edges, query=query, merge=merge, hopeless=hopeless)
     n_free, weights, ones = np.count_nonzero(sizes > 1), sizes.astype(float), np.ones(len(sizes))
-    best, worth = eliminate(sizes, edges, weights, ones, query, merge=merge), WORTH * (n_free + 20)
+    best, worth = attempt(weights, ones), WORTH * (n_free + 20)
     if best.entries <= worth:
         return best
     if best.entries > CHEAP:
         for sequence in (_sweep(sizes, edges), np.arange(len(sizes), dtype=np.intp)):
-            best = min(
-                best, eliminate(sizes, edges, ones, ones, query, sequence, merge=merge), key=cost
-            )
+            best = min(best, attempt(ones, ones, sequence=sequence), key=cost)
     rng = np.random.default_rng(0)
     for restart in range(min(MAX_RESTARTS, 1 + 100_000 // len(sizes))):
-        far_off = best.abandoned or best.n_bytes > max(limit, CHEAP) * 2**8
+        far_off = best.abandoned or best.n_bytes > max(limit, CHEAP) * FAR
         if far_off and (restart > 0 or len(set(sizes.tolist()) - {1}) == 1):
             break  # Other weights may still help with unequal numbers of states; noise will not.
         if best.entries < (restart + 1) * worth and (not limit or best.fits(limit)):
             break
         noise = 1 + rng.random(len(sizes)) * (0.5 if restart else 0)
-        tree = eliminate(sizes, edges, weights if restart % 2 else ones, noise, query, merge=merge)
+        tree = attempt(weights if restart % 2 else ones, noise)
         best = min(best, tree, key=cost)
     return best
 
@@ -107,9 +119,10 @@ def eliminate(
     sequence: Ints | None = None,
     *,
     merge: bool = True,
+    hopeless: float = HOPELESS,
 ) -> Triangulation:
     """Make one tree: by min-fill, or in a given `sequence`."""
-    found = Elimination(sizes, edges, weights, noise).run(sequence, HOPELESS)
+    found = Elimination(sizes, edges, weights, noise).run(sequence, hopeless)
     if isinstance(found, int):
         return Triangulation(sizes[:0], np.zeros((0, 4), np.intp), found, HOPELESS, 8 * HOPELESS)
     members, bounds = clique_tree(sizes, *found, merge)
