@@ -10,10 +10,11 @@ from scipy.special import logsumexp
 
 from skcrf.features import grid_graph
 from skcrf.inference import pairwise
+from skcrf.inference.factor_graph import triangulation
 from skcrf.inference.pairwise import Schedule, Scores, Workers
-from skcrf.inference.pairwise.elimination import MAX_ENTRIES, make_plan
 from skcrf.inference.pairwise.graphs import Graphs
 from skcrf.inference.pairwise.joint import ScoredGraph, decode_jointly
+from skcrf.inference.pairwise.planning import Planner
 from tests.inference.test_pairwise import LOOPY, TIGHT, both_tables
 
 GROUPS = [np.array(group) for group in ([0, 2, 5, 6], [1, 7], [7, 2, 3])]
@@ -52,14 +53,14 @@ def counts_of(graphs, scores, schedule=TIGHT):
 @both_tables
 @with_and_without_groups
 @pytest.mark.parametrize(("n_labels", "scale"), [(1, 1), (2, 1), (3, 1), (3, 2000)])
-def test_elimination_is_exact(is_potts, groups, n_labels, scale):
+def test_elimination_is_exact(is_potts, groups, n_labels, scale, instruction_set):
     graphs, scores = case([*LOOPY, (1, 0)], groups, is_potts, n_labels, scale)
     scores.unary[2, 1:2] = -np.inf
     log_z, gradient, best = enumerated(graphs, scores)
     factor_graph = ScoredGraph.of(graphs, scores, 0).to_factor_graph()
     assert factor_graph.log_partition() == pytest.approx(log_z, rel=1e-12)
-    assert_array_equal(decode_jointly(graphs, scores).labels, best)
-    assert graphs.plan(n_labels, {}) == []
+    assert_array_equal(decode_jointly(graphs, scores, Planner(n_labels), TIGHT).labels, best)
+    assert Planner(n_labels).plan(graphs) == []
     counts = counts_of(graphs, scores, Schedule(0, 1))
     assert_allclose(counts.log_partition, log_z, rtol=1e-12)
     for found, expected in zip(counts.gradient, gradient, strict=True):
@@ -73,12 +74,12 @@ def test_a_batch_may_mix_planned_graphs_forests_and_wide_graphs():
     cases = [case(edges, [], False, seed=seed) for seed, edges in enumerate(edge_lists)]
     edges = np.vstack([np.add(edges, 8 * at) for at, edges in enumerate(edge_lists)])
     graphs, weights = Graphs(range(0, 33, 8), edges), np.array([1, 2, 3, 0.5])
-    assert graphs.plan(3, {}, per_node=50) == [2]
-    assert [alike.graphs.tolist() for alike in graphs.planned] == [[0, 3]]
+    assert Planner(3, per_node=50).plan(graphs) == [2]
+    assert graphs.is_planned.tolist() == [True, False, False, True]
     unary, tables, _ = map(np.concatenate, zip(*(scores for _, scores in cases), strict=True))
     found = pairwise.expected_counts(graphs, Scores(unary, tables, np.zeros(3)), TIGHT, weights)
     for one, _ in cases:
-        one.plan(3, {}, per_node=50)
+        Planner(3, per_node=50).plan(one)
     alone = [counts_of(*one) for one in cases]
     assert_allclose(found.log_partition, [one.log_partition[0] for one in alone], rtol=1e-12)
     for part in range(2):
@@ -86,17 +87,45 @@ def test_a_batch_may_mix_planned_graphs_forests_and_wide_graphs():
         assert_allclose(found.gradient[part], np.concatenate(expected), atol=1e-10)
 
 
-def test_a_plan_grows_linearly_with_a_group():
-    small, large = (
-        make_plan(n, 3, np.empty((0, 2), int), [np.arange(n)], MAX_ENTRIES) for n in (50, 500)
+@both_tables
+def test_graphs_that_differ_are_eliminated_together(is_potts):
+    shapes = [(LOOPY, GROUPS, 8), ([], [], 2), ([(0, 1)], [np.arange(5)], 6), (LOOPY, [], 9)]
+    shapes += [(LOOPY, GROUPS, 8), ([], [np.array([2, 0])], 3)]
+    cases = [case(e, g, is_potts, seed=i, n_nodes=n) for i, (e, g, n) in enumerate(shapes)]
+    offsets, rewards = np.cumsum([0, *(n for *_, n in shapes)]), cases[0][1].rewards
+    edges = np.vstack([one.edges_of(0) + offsets[i] for i, (one, _) in enumerate(cases)])
+    graphs = Graphs(offsets, edges, groups=[groups for _, groups, _ in shapes])
+    unary, tables, _ = map(np.concatenate, zip(*(scores for _, scores in cases), strict=True))
+    scores, weights = Scores(unary, tables, rewards), np.array([1, 2, 0, 0.5, 3, 1])
+    assert Planner(3).plan(graphs) == []
+    log_z, gradients, best = zip(
+        *(enumerated(one, own._replace(rewards=rewards)) for one, own in cases), strict=True
     )
-    assert large.table_starts[-1] < 11 * small.table_starts[-1]
+    found = pairwise.expected_counts(graphs, scores, TIGHT, weights)
+    assert_allclose(found.log_partition, log_z, rtol=1e-12)
+    for part, join in enumerate([np.concatenate, np.concatenate, sum]):
+        expected = join([w * one[part] for w, one in zip(weights, gradients, strict=True)])
+        assert_allclose(found.gradient[part], expected, atol=1e-10)
+    assert_array_equal(pairwise.decode_exactly(graphs, scores), np.concatenate(best))
 
 
-def test_a_long_strip_has_a_plan_and_a_square_has_none():
-    for shape, has_plan in [((3, 800), True), ((60, 60), False)]:
-        grid = grid_graph(np.zeros(shape))
-        assert (make_plan(grid.n_nodes, 2, grid.edges, [], MAX_ENTRIES) is not None) == has_plan
+@pytest.mark.parametrize("n", [50, 500])
+def test_the_tables_grow_linearly_with_a_group(n):
+    assert Planner(3, per_node=70).plan(Graphs([0, n], [], groups=[[np.arange(n)]])) == []
+
+
+def test_a_long_strip_is_narrow_and_a_photograph_is_given_up_on_a_part(monkeypatch):
+    strip, photograph = (
+        Graphs([0, 12_000], grid_graph(np.zeros((height, 12_000 // height))).edges)
+        for height in (3, 100)
+    )
+    assert Planner(2).plan(strip) == []
+    tried, eliminate = [], triangulation.eliminate
+    monkeypatch.setattr(
+        triangulation, "eliminate", lambda s, *a, **k: tried.append(len(s)) or eliminate(s, *a, **k)
+    )
+    assert Planner(2).plan(photograph) == [0]
+    assert max(tried) < 3000
 
 
 @pytest.mark.parametrize("scale", [1, 30])

@@ -27,8 +27,7 @@ from skcrf._optimize.lbfgs import LBFGS
 from skcrf._typing import Floats, Ints, LabelSequences, SampleWeight
 from skcrf.features._vectorizing import SequenceBatch, encode, learn, with_readings
 from skcrf.inference.pairwise import Schedule
-from skcrf.inference.pairwise.elimination import MAX_ENTRIES
-from skcrf.inference.pairwise.graphs import Plans
+from skcrf.inference.pairwise.planning import MAX_ENTRIES, Planner
 
 # With this many table entries for each node, elimination costs a few times what messages do.
 _AUTO_ENTRIES = 2**12
@@ -192,11 +191,10 @@ class GraphDesign(Design[GraphModel]):
         """Plan exact inference for all graphs or for none, since weights suit one inference."""
         if (asked := self._specification.inference) == "trw":
             return "trw"
-        per_node = _AUTO_ENTRIES if asked == "auto" else MAX_ENTRIES
-        plans: Plans = {}
         n_labels, first = len(self._weights.classes), 0
+        planner = Planner(n_labels, _AUTO_ENTRIES if asked == "auto" else MAX_ENTRIES)
         for one in self._examples:
-            if too_wide := one.block.graphs.plan(n_labels, plans, per_node, all_or_none=True):
+            if too_wide := planner.plan(one.block.graphs, all_or_none=True):
                 if asked == "exact":
                     raise ValueError(
                         f"X[{self._positions[first + too_wide[0]]}] is too wide for exact "
@@ -204,7 +202,7 @@ class GraphDesign(Design[GraphModel]):
                         f"{MAX_ENTRIES:,} entries. Use inference='auto'."
                     )
                 for other in self._examples:
-                    other.block.graphs.planned = []
+                    other.block.graphs.drop_plan()
                 return "trw"
             first += len(one.weights)
         return "exact"

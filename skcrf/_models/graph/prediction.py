@@ -17,13 +17,14 @@ from skcrf._ragged import offsets_of
 from skcrf._typing import Floats, Ints, LabelSequences, Mask
 from skcrf.inference import pairwise
 from skcrf.inference.pairwise import Scores, Workers
-from skcrf.inference.pairwise.graphs import Graphs, Plans
+from skcrf.inference.pairwise.graphs import Graphs
 from skcrf.inference.pairwise.joint import ScoredGraph, decode_jointly
+from skcrf.inference.pairwise.planning import Planner
 
 if TYPE_CHECKING:
     from skcrf.inference.factor_graph.graph import FactorGraph
 
-# Its last argument is the graphs' range of nodes. It returns answers, and which graphs converged.
+# Its last argument is the graphs' range of nodes. It returns answers, and which of them are sure.
 Question = Callable[[Graphs, Scores, slice], tuple[NDArray[Scalar], Mask]]
 
 
@@ -45,12 +46,19 @@ class Query:
             labels = read_labels(known, "known", self.offsets)
             self._allowed = model.known_candidates(labels)[labels.codes]
         self._workers: Workers | None = None
+        self._planner = Planner(len(model.classes))
         self.too_wide: list[int] = []
+        self.unproven: list[int] = []
         self.unconverged: list[int] = []
 
     def labels(self, joint: bool = False) -> Ints:
         if joint:
-            return self._ask(lambda graphs, scores, _: decode_jointly(graphs, scores), sums=False)
+            return self._ask(
+                lambda graphs, scores, _: decode_jointly(
+                    graphs, scores, self._planner, self._schedule, self._workers
+                ),
+                is_joint=True,
+            )
         return self._ask(
             lambda graphs, scores, _: pairwise.decode(graphs, scores, self._schedule, self._workers)
         )
@@ -88,20 +96,20 @@ class Query:
         graphs, scores = self._model.scorer(self._graphs)[1](0, 1)
         return ScoredGraph.of(graphs, scores, 0).to_factor_graph()
 
-    def _ask(self, question: Question[Scalar], sums: bool = True) -> NDArray[Scalar]:
-        """Join the blocks' answers. A question that `sums` needs the inference of training."""
-        plans: Plans = {}
+    def _ask(self, question: Question[Scalar], is_joint: bool = False) -> NDArray[Scalar]:
+        """Join the blocks' answers. All but a joint labelling use the inference of training."""
 
         def ask(block: tuple[int, int]) -> NDArray[Scalar]:
             (first, last), (graphs, scores) = block, score(*block)
             nodes = slice(self.offsets[first], self.offsets[last])
             if self._allowed is not None:
                 scores = scores.restricted(self._allowed[nodes])
-            if sums and self._model.inference == "exact":
-                too_wide = graphs.plan(len(self._model.classes), plans)
+            if not is_joint and self._model.inference == "exact":
+                too_wide = self._planner.plan(graphs)
                 self.too_wide.extend(first + graph for graph in too_wide)
-            answers, has_converged = question(graphs, scores, nodes)
-            self.unconverged.extend((first + np.flatnonzero(~has_converged)).tolist())
+            answers, is_sure = question(graphs, scores, nodes)
+            doubtful = self.unproven if is_joint else self.unconverged
+            doubtful.extend((first + np.flatnonzero(~is_sure)).tolist())
             return answers
 
         with Threads(self._n_jobs) as threads:

@@ -1,6 +1,6 @@
 """Inference on a batch of graphs whose scores are on nodes, edges and groups of nodes.
 
-It is exact on forests, and on the graphs for which `Graphs.plan` has found a plan. Elsewhere it is
+It is exact on forests, and on the graphs that a `Planner` has found narrow. Elsewhere it is
 tree-reweighted: the marginals maximize::
 
     expected score + sum(entropy of node) - sum(appearance * mutual information of edge or group)
@@ -25,13 +25,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skcrf._typing import Floats, Ints, Mask
-from skcrf.inference.pairwise._elimination import Elimination
 from skcrf.inference.pairwise._messages import Passing
-from skcrf.inference.pairwise.elimination import group_scores
-from skcrf.inference.pairwise.graphs import Alike, Graphs
+from skcrf.inference.pairwise.graphs import Graphs
 
 MIN_STRIP = 2**12  # nodes; a smaller strip is not worth a thread
 
@@ -91,11 +88,11 @@ def marginals(
     is_lone = graphs.n_graphs == 1 and not (graphs.planned or len(graphs.members))
     if workers and is_lone and schedule.has_momentum and not graphs.is_forest[0]:
         _settle_strips(graphs, scores, schedule, workers, messages, news)
-    beliefs, _, has_converged = passing.beliefs(*schedule, _is_planned(graphs), news)
+    beliefs, _, has_converged = passing.beliefs(*schedule, graphs.is_planned.view(np.uint8), news)
     nodes = np.exp(beliefs, out=beliefs)
-    exact = _eliminate(graphs, scores, np.ones(graphs.n_graphs), np.empty(graphs.n_graphs))
-    for alike in graphs.planned:
-        nodes[alike.nodes] = exact.unary[alike.nodes]
+    if planned := graphs.planned:
+        exact = Scores(*planned.count(*scores, np.ones(graphs.n_graphs))[1])
+        nodes[planned.nodes] = exact.unary[planned.nodes]
     return Marginals(nodes, has_converged)
 
 
@@ -115,10 +112,9 @@ def decode(
 
 def decode_exactly(graphs: Graphs, scores: Scores) -> Ints:
     """Return the best labelling of the trees and of the planned graphs, and -1 elsewhere."""
-    labels, flat = _passing(graphs, scores).decode_trees(), _flat(scores)
-    for alike in graphs.planned:
-        states = Elimination(alike.plan).decode(flat, _places(graphs, scores, alike))
-        labels[alike.nodes] = states[:, : alike.nodes.shape[1]]
+    labels = _passing(graphs, scores).decode_trees()
+    if graphs.planned:
+        labels[graphs.planned.nodes] = graphs.planned.decode(*scores)
     return labels
 
 
@@ -135,13 +131,14 @@ def expected_counts(
     """
     if weights.shape != (graphs.n_graphs,):
         raise ValueError(f"weights must have shape ({graphs.n_graphs},), found {weights.shape}.")
-    passing, is_planned = _passing(graphs, scores, messages), _is_planned(graphs)
+    passing, is_planned = _passing(graphs, scores, messages), graphs.is_planned
     weights = np.ascontiguousarray(weights, float)
-    if is_planned.all():
-        exact = _eliminate(graphs, scores, weights, log_partition := np.empty(graphs.n_graphs))
-        return GraphCounts(log_partition, exact, np.ones(graphs.n_graphs, dtype=bool))
+    if graphs.planned:
+        exact_log_partition, exact = graphs.planned.count(*scores, weights)
+        if is_planned.all():
+            return GraphCounts(exact_log_partition, Scores(*exact), is_planned.copy())
     beliefs, log_partition, has_converged = passing.beliefs(
-        *schedule, is_planned, _all_news(graphs)
+        *schedule, is_planned.view(np.uint8), _all_news(graphs)
     )
     others = np.where(is_planned, 0.0, weights)
     tables = passing.read_edges(beliefs, others, log_partition).reshape(scores.tables.shape)
@@ -150,7 +147,7 @@ def expected_counts(
     nodes *= np.repeat(others, np.diff(graphs.offsets))[:, None]
     gradient = Scores(nodes, tables, rewards)
     if graphs.planned:
-        exact = _eliminate(graphs, scores, weights, log_partition)
+        log_partition[is_planned] = exact_log_partition[is_planned]
         gradient = Scores(*map(np.add, gradient, exact))
     return GraphCounts(log_partition, gradient, has_converged)
 
@@ -179,43 +176,6 @@ def _settle_strips(
         edges = graphs.edges_of(0)
         first, second = bounds.searchsorted(edges, side="right").T
         news[edges[(first != second) | (graphs.core_degree[edges] == 0).any(axis=1)]] = np.inf
-
-
-def _is_planned(graphs: Graphs) -> NDArray[np.uint8]:
-    is_planned = np.zeros(graphs.n_graphs, np.uint8)
-    for alike in graphs.planned:
-        is_planned[alike.graphs] = True
-    return is_planned
-
-
-def _eliminate(graphs: Graphs, scores: Scores, weights: Floats, log_partition: Floats) -> Scores:
-    """Set the planned graphs' `log_partition`, and return their part of the gradient."""
-    counts = np.zeros_like(flat := _flat(scores))
-    for alike in graphs.planned:
-        places, shares = _places(graphs, scores, alike), weights[alike.graphs]
-        log_partition[alike.graphs] = Elimination(alike.plan).count(flat, places, shares, counts)
-    parts = np.split(counts, np.cumsum([part.size for part in scores]))
-    return Scores(*(part.reshape(like.shape) for part, like in zip(parts, scores, strict=False)))
-
-
-def _flat(scores: Scores) -> Floats:
-    return np.concatenate([scores.unary, scores.tables, group_scores(scores.rewards)], axis=None)
-
-
-def _places(graphs: Graphs, scores: Scores, alike: Alike) -> Ints:
-    """Return where `_flat` has the scores that begin each graph's tape."""
-    n, n_graphs = len(scores.rewards), len(alike.graphs)
-    if alike.plan.sizes[0] != n:
-        raise ValueError(f"The scores must have the plan's {alike.plan.sizes[0]} labels.")
-    tables, rewards = scores.unary.size, scores.unary.size + scores.tables.size
-    which = graphs.table_of_edge[alike.edges][..., None]
-    if scores.tables.ndim == 1:
-        pairs = np.where(np.eye(n).ravel(), tables + which, rewards + n)  # the last is a 0
-    else:
-        pairs = tables + which * n * n + np.arange(n * n)
-    nodes = alike.nodes[..., None] * n + np.arange(n)
-    groups = np.tile(rewards + alike.plan.group_cells, (n_graphs, 1))
-    return np.hstack([nodes.reshape(n_graphs, -1), pairs.reshape(n_graphs, -1), groups])
 
 
 def _passing(graphs: Graphs, scores: Scores, messages: Floats | None = None) -> Passing:

@@ -1,130 +1,125 @@
-"""Plans for exact inference on narrow graphs: made once, and run for many scores and graphs."""
+"""Exact inference on the narrow graphs of a batch, by the junction tree of factor graphs."""
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain
-from operator import mul
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from skcrf import _simd
 from skcrf._ragged import offsets_of
 from skcrf._typing import Floats, Ints
-from skcrf.inference.factor_graph._elimination import breadth_first
-from skcrf.inference.factor_graph.triangulation import Clique, triangulate_edges
-
-MAX_ENTRIES = 2**25  # in all the tables of one graph: 256 MiB, and about a second
-_FIRST_PROBE = 1024  # nodes
+from skcrf.inference.factor_graph._passes import Passes
+from skcrf.inference.factor_graph.triangulation import Triangulation
 
 
-class Plan(NamedTuple):
-    """A step for each variable, as `_elimination.pyx` runs them.
-
-    The tape begins with the nodes' scores, the edges' tables and the groups' factors. The last are
-    `group_cells`, which index what `group_scores` returns.
-    """
-
-    sizes: Ints  # the states of each variable; the nodes come first
-    axis_starts: Ints
-    axes: Ints
-    input_starts: Ints
-    inputs: Ints
-    table_starts: Ints
-    message_starts: Ints
-    group_cells: Ints
-
-
-def group_scores(rewards: Floats) -> Floats:
-    return np.r_[rewards, 0, -np.inf]
-
-
-def group_factors(
-    n_nodes: int, n_labels: int, groups: Iterable[Ints]
-) -> tuple[list[int], list[tuple[list[int], Ints]]]:
-    """Write each group as a chain of small factors, whose length is that of the group.
+class Chains(NamedTuple):
+    """Groups as chains of small factors, so that their cost is linear in their size.
 
     After each inner member comes a new variable: the label that all have had so far, or `n_labels`
-    if they differ. Return the sizes of all variables, and each factor's scope with a table of
-    indices into `group_scores`.
+    if they differ. A group's first member stands for that itself.
     """
-    n_states = n_labels + (n_labels > 1)  # With one label, members cannot differ.
-    so_far, label, after = np.ogrid[:n_states, :n_labels, :n_states]
-    shared = np.where(so_far == label, label, n_labels)
-    link = np.where(shared == after, n_labels, n_labels + 1)
-    sizes, factors = [n_labels] * n_nodes, []
-    for group in groups:
-        previous, *inner, last = np.sort(group).tolist()
-        for node in inner:
-            factors.append(([previous, node, len(sizes)], link[: sizes[previous]]))
-            previous = len(sizes)
-            sizes.append(n_states)
-        factors.append(([previous, last], shared[: sizes[previous], :, 0]))
-    return sizes, factors
+
+    sizes: Ints  # the states of all variables; the nodes come first
+    links: Ints  # (n_inner_members, 3): the variable before, the member, and the one after
+    ends: Ints  # (n_groups, 2): the variable before, and the last member
+
+    @classmethod
+    def of(cls, n_nodes: int, n_labels: int, groups: Sequence[Ints]) -> Self:
+        offsets = offsets_of(list(map(len, groups)))
+        members = np.concatenate([np.zeros(0, np.intp), *map(np.sort, groups)], dtype=np.intp)
+        is_inner, lasts, so_far = np.ones(len(members), dtype=bool), offsets[1:] - 1, members.copy()
+        is_inner[offsets[:-1]] = is_inner[lasts] = False
+        inner = np.flatnonzero(is_inner)
+        so_far[inner] = np.arange(n_nodes, n_nodes + len(inner))
+        return cls(
+            np.repeat([n_labels, _n_states(n_labels)], [n_nodes, len(inner)]),
+            np.array([so_far[inner - 1], members[inner], so_far[inner]]).T,
+            np.array([so_far[lasts - 1], members[lasts]]).T,
+        )
+
+    @property
+    def edges(self) -> Ints:
+        return np.vstack([self.links[:, :2], self.links[:, 1:], self.links[:, ::2], self.ends])
+
+    def tables(self, rewards: Floats) -> tuple[Floats, Floats]:
+        """Return the table of all links and that of all ends. A first member has fewer rows."""
+        n, n_states = len(rewards), _n_states(len(rewards))
+        agrees = np.eye(n_states, n, dtype=bool)
+        after = np.arange(n_states if len(self.links) else 0)
+        is_kept = np.where(agrees, np.arange(n), n)[..., None] == after
+        return np.where(is_kept, 0, -np.inf), agrees * rewards
 
 
-def make_plan(
-    n_nodes: int, n_labels: int, edges: Ints, groups: Sequence[Ints], max_entries: int
-) -> Plan | None:
-    """Return a plan for one graph, or None if its tables would have more than `max_entries`."""
-    n_links = sum(len(group) - 2 for group in groups)
-    if n_links * n_labels**3 > max_entries or _has_wide_part(n_nodes, n_labels, edges, max_entries):
-        return None
-    sizes, factors = group_factors(n_nodes, n_labels, groups)
-    joined = [(scope[i], v) for scope, _ in factors for i in (0, 1) for v in scope[i + 1 :]]
-    joined += edges.tolist()
-    if (cliques := _cliques(sizes, np.array(joined), max_entries)) is None:
-        return None
-    scopes = [[node] for node in range(n_nodes)] + edges.tolist() + [scope for scope, _ in factors]
-    cells = np.concatenate([np.zeros(0, np.int64), *(table for _, table in factors)], axis=None)
-    return _arranged(sizes, scopes, cliques, cells)
+def _n_states(n_labels: int) -> int:
+    return n_labels + (n_labels > 1)  # With one label, members cannot differ.
 
 
-def _cliques(sizes: list[int], edges: Ints, max_entries: int) -> list[Clique] | None:
-    tree = triangulate_edges(np.array(sizes), edges, "marginals", limit=0, merge=False)
-    return tree.cliques if tree.entries <= max_entries else None
+class JunctionTrees:
+    """Some graphs of a batch as one factor graph, in which each has its own range of cliques.
+
+    Parameters
+    ----------
+    nodes : int array of shape (n_nodes,)
+        The graphs' nodes in the batch. The other parameters number them from 0.
+    edges : int array of shape (n_edges, 2)
+    table_of_edge : int array of shape (n_edges,)
+    chains : Chains
+    tree : Triangulation
+    parts : int array of shape (n_graphs + 1,)
+        Where each graph of the batch starts among the cliques. The other graphs have none.
+    """
+
+    def __init__(
+        self,
+        nodes: Ints,
+        edges: Ints,
+        table_of_edge: Ints,
+        chains: Chains,
+        tree: Triangulation,
+        parts: Ints,
+    ) -> None:
+        self.nodes, self._chains, self._tree, self._parts = nodes, chains, tree, parts
+        self._tables, which = np.unique(table_of_edge, return_inverse=True)
+        n, own = chains.sizes[0], np.arange(len(nodes))
+        scopes = own, edges, chains.ends, chains.links
+        counts = list(map(len, scopes))
+        self._starts = offsets_of(np.repeat([1, 2, 2, 3], counts))
+        self._variables = np.concatenate(scopes, axis=None, dtype=np.intp)
+        self._cuts = np.cumsum([n * len(nodes), n * n * len(self._tables), n * _n_states(n)])
+        shared = self._cuts[1:].repeat(counts[2:])
+        self._offsets = np.r_[n * own, self._cuts[0] + n * n * which, shared]
+
+    def count(
+        self, unary: Floats, tables: Floats, rewards: Floats, weights: Floats
+    ) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
+        """Return each log Z and the gradient of their weighted sum; 0 for the other graphs."""
+        values, n = self._values(unary, tables, rewards), len(rewards)
+        counts, by_unary, by_tables = map(np.zeros, (values.shape, unary.shape, tables.shape))
+        log_partition = self._passes(values).count_each(self._parts, weights, counts)
+        nodes, pairs, ends, _ = np.split(counts, self._cuts)
+        by_unary[self.nodes], pairs = nodes.reshape(-1, n), pairs.reshape(-1, n, n)
+        by_tables[self._tables] = pairs.trace(axis1=1, axis2=2) if tables.ndim == 1 else pairs
+        return log_partition, (by_unary, by_tables, ends.reshape(-1, n).diagonal().copy())
+
+    def decode(self, unary: Floats, tables: Floats, rewards: Floats) -> Ints:
+        """Return the labels of `nodes` in each graph's best labelling."""
+        states = np.zeros(len(self._chains.sizes), np.intp)
+        self._passes(self._values(unary, tables, rewards)).decode_each(self._parts, states)
+        return states[: len(self.nodes)]
+
+    def _values(self, unary: Floats, tables: Floats, rewards: Floats) -> Floats:
+        if len(rewards) != (n := self._chains.sizes[0]):
+            raise ValueError(f"The scores must have the {n} labels that were planned for.")
+        link, end = self._chains.tables(rewards)
+        pairs = in_full(tables[self._tables], n)
+        return np.concatenate([unary[self.nodes], pairs, end, link], axis=None, dtype=float)
+
+    def _passes(self, values: Floats) -> Passes:
+        sizes, factors = self._chains.sizes, np.arange(len(self._offsets))
+        arrays = sizes, self._starts, self._variables, self._offsets, values
+        return Passes(_simd.lanes, arrays, np.full(len(sizes), -1), factors, self._tree)
 
 
-def _has_wide_part(n_nodes: int, n_labels: int, edges: Ints, max_entries: int) -> bool:
-    """Try growing parts around the busiest node, so that a photograph is given up quickly."""
-    if n_nodes <= 2 * _FIRST_PROBE:
-        return False
-    busiest = np.bincount(edges.ravel(), minlength=1).argmax(axis=0, keepdims=True)
-    order = breadth_first(n_nodes, np.ascontiguousarray(edges, np.intp), busiest)
-    ranks, size = np.full(n_nodes, n_nodes), _FIRST_PROBE
-    ranks[order] = np.arange(len(order))
-    ends = ranks[edges]
-    while 2 * size < len(order):
-        if _cliques([n_labels] * size, ends[ends.max(axis=1) < size], max_entries) is None:
-            return True
-        size *= 4
-    return False
-
-
-def _arranged(
-    sizes: list[int], scopes: list[list[int]], cliques: list[Clique], group_cells: Ints
-) -> Plan:
-    """Lay the factors and the messages on the tape, and give each to the first step it bears on."""
-    step_of = {clique.own[0]: step for step, clique in enumerate(cliques)}
-    axes = [clique.own + clique.separator for clique in cliques]
-    inputs: list[list[int]] = [[] for _ in cliques]
-    starts = [0]
-    # A factor's last variable changes fastest, and a message's first.
-    for scope in [scope[::-1] for scope in scopes] + [clique.separator for clique in cliques]:
-        *strides, length = accumulate((sizes[v] for v in scope), mul, initial=1)
-        if scope:
-            stride_of, step = (
-                dict(zip(scope, strides, strict=True)),
-                min(map(step_of.__getitem__, scope)),
-            )
-            inputs[step] += [starts[-1], *(stride_of.get(v, 0) for v in axes[step])]
-        starts.append(starts[-1] + length)
-    message_starts = np.array(starts[len(scopes) :], np.int64)
-    return Plan(
-        np.array(sizes, np.int64),
-        offsets_of(list(map(len, axes))),
-        np.concatenate(axes, dtype=np.int64),
-        offsets_of(list(map(len, inputs))),
-        np.fromiter(chain.from_iterable(inputs), np.int64),
-        offsets_of(np.diff(message_starts) * [sizes[variables[0]] for variables in axes]),
-        message_starts,
-        group_cells,
-    )
+def in_full(tables: Floats, n_labels: int) -> Floats:
+    """Return tables over pairs of labels, also for Potts scores."""
+    return tables[:, None, None] * np.eye(n_labels) if tables.ndim == 1 else tables

@@ -1,27 +1,14 @@
-"""The structure of a batch of graphs: its cycles, its reweighting, and its plans."""
+"""The structure of a batch of graphs: its cycles and its reweighting."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from skcrf._ragged import offsets_of
 from skcrf._typing import Floats, Ints
 from skcrf.inference.pairwise._messages import peel
-from skcrf.inference.pairwise.elimination import MAX_ENTRIES, Plan, make_plan
-
-Plans = dict[tuple[int, bytes, tuple[bytes, ...]], Plan | None]  # by the structure of a graph
-
-
-class Alike(NamedTuple):
-    """Graphs of one structure, which share a plan."""
-
-    plan: Plan
-    graphs: Ints
-    nodes: Ints  # (n_graphs, n_nodes of each)
-    edges: Ints  # (n_graphs, n_edges of each)
+from skcrf.inference.pairwise.elimination import JunctionTrees
 
 
 class Graphs:
@@ -47,8 +34,10 @@ class Graphs:
         An edge whose scores each table holds.
     is_forest : ndarray of shape (n_graphs,)
         Whether each graph has neither a cycle nor a group.
-    planned : list of Alike
-        The graphs for which `plan` has replaced message passing by elimination.
+    is_planned : ndarray of shape (n_graphs,)
+        Whether a `Planner` has replaced message passing by elimination.
+    planned : JunctionTrees or None
+        Those graphs.
     """
 
     def __init__(
@@ -77,7 +66,7 @@ class Graphs:
         self.peeled, self.upward, degree = peel(self.ends, self.starts, self.halves, is_seated)
         self.core_degree = degree - 2 * is_seated + n_seats
         self.is_forest = np.diff(offsets_of(self.core_degree)[self.offsets]) == 0
-        self.planned: list[Alike] = []
+        self.drop_plan()
         # Rank the nodes at random, and join each to its best neighbour if that beats it. This
         # makes a forest, which has edge (u, v) with chance 1 / (deg u + 1) + 1 / (deg v + 1).
         # So a node spends 1 / (deg + 1) of its entropy on each edge, and it has as much for each
@@ -119,33 +108,6 @@ class Graphs:
         start, stop = self.edge_offsets[graph : graph + 2]
         return self.ends.reshape(-1, 2)[start:stop] - self.offsets[graph]
 
-    def plan(
-        self, n_labels: int, plans: Plans, per_node: int = MAX_ENTRIES, all_or_none: bool = False
-    ) -> list[int]:
-        """Make inference exact on the narrow graphs, and return those that are too wide.
-
-        The tables may have `per_node` entries for each node. `plans` remembers the work for other
-        batches with the same limit. With `all_or_none`, the first graph too wide ends the search.
-        """
-        too_wide, sharing, self.planned = [], defaultdict(list), []
-        for graph in np.flatnonzero(~self.is_forest).tolist():
-            n_nodes = int(self.offsets[graph + 1] - self.offsets[graph])
-            edges, groups = self.edges_of(graph), self.groups[graph]
-            key = n_nodes, edges.tobytes(), tuple(np.asarray(g, np.int64).tobytes() for g in groups)
-            if key not in plans:
-                limit = min(per_node * n_nodes, MAX_ENTRIES)
-                plans[key] = make_plan(n_nodes, n_labels, edges, groups, limit)
-            sharing[key].append(graph)
-            if all_or_none and plans[key] is None:
-                return [graph]
-        for key, graphs in sharing.items():
-            if (plan := plans[key]) is None:
-                too_wide += graphs
-            else:
-                nodes, edges = _items(self.offsets, graphs), _items(self.edge_offsets, graphs)
-                self.planned.append(Alike(plan, np.array(graphs), nodes, edges))
-        return sorted(too_wide)
-
-
-def _items(offsets: Ints, graphs: list[int]) -> Ints:
-    return offsets[graphs, None] + np.arange(offsets[graphs[0] + 1] - offsets[graphs[0]])
+    def drop_plan(self) -> None:
+        self.is_planned = np.zeros(self.n_graphs, dtype=bool)
+        self.planned: JunctionTrees | None = None

@@ -7,9 +7,10 @@ import numpy as np
 
 from skcrf._typing import Floats, Ints
 from skcrf.inference.factor_graph.cuts import best_labels, cuts_apply
-from skcrf.inference.pairwise import Decoding, Scores, decode_exactly
-from skcrf.inference.pairwise.elimination import group_factors, group_scores
+from skcrf.inference.pairwise import Decoding, Schedule, Scores, Workers, decode_exactly
+from skcrf.inference.pairwise.elimination import Chains, in_full
 from skcrf.inference.pairwise.graphs import Graphs
+from skcrf.inference.pairwise.planning import Planner
 
 if TYPE_CHECKING:
     from skcrf.inference.factor_graph.graph import FactorGraph
@@ -38,10 +39,11 @@ class ScoredGraph(NamedTuple):
 
         graph, (unary, tables, rewards) = FactorGraph(), self.scores
         graph.add_factors(np.arange(len(unary))[:, None], unary)
-        graph.add_factors(self.edges, _in_full(tables, len(rewards)))
-        values = group_scores(rewards)
-        for scope, cells in group_factors(len(unary), len(rewards), self.groups)[1]:
-            graph.add_factor(scope, values[cells])
+        graph.add_factors(self.edges, in_full(tables, len(rewards)))
+        chains = Chains.of(len(unary), len(rewards), self.groups)
+        for scopes, table in zip((chains.links, chains.ends), chains.tables(rewards), strict=True):
+            for scope in scopes.tolist():
+                graph.add_factor(scope, table[: chains.sizes[scope[0]]])
         return graph
 
     def cut(self) -> Ints | None:
@@ -91,19 +93,21 @@ class ScoredGraph(NamedTuple):
         members = np.concatenate(self.groups)
         firsts = len(unary) + 2 * np.repeat(range(len(self.groups)), list(map(len, self.groups)))
         edges = np.vstack([self.edges, np.c_[firsts, members], np.c_[firsts + 1, members]])
-        tables = np.concatenate([_in_full(tables, 2), claims.repeat(len(members), axis=0)])
+        tables = np.concatenate([in_full(tables, 2), claims.repeat(len(members), axis=0)])
         return best_labels(np.vstack([unary, earnings]), edges, tables)[0][: len(unary)]
 
 
-def _in_full(tables: Floats, n_labels: int) -> Floats:
-    return tables[:, None, None] * np.eye(n_labels) if tables.ndim == 1 else tables
-
-
-def decode_jointly(graphs: Graphs, scores: Scores) -> Decoding:
+def decode_jointly(
+    graphs: Graphs,
+    scores: Scores,
+    planner: Planner,
+    schedule: Schedule,
+    workers: Workers | None = None,
+) -> Decoding:
     """Return each graph's best labelling: by elimination, by cuts, or else as a `FactorGraph`."""
     is_cut_exact = len(scores.rewards) == 2 and scores.rewards.min() >= 0
     if not (is_cut_exact and cuts_apply(scores.tables)):
-        graphs.plan(len(scores.rewards), {})
+        planner.plan(graphs)
     labels = decode_exactly(graphs, scores)
     for graph in np.flatnonzero(~graphs.is_forest).tolist():
         own = labels[slice(*graphs.offsets[graph : graph + 2])]
