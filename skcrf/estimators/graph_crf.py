@@ -181,7 +181,8 @@ class GraphCRFClassifier(Estimator[GraphModel]):
             Whether to seek every graph's most probable labelling as a whole. That is exact on
             narrow graphs, and by a graph cut with two labels if all edges and groups favour
             agreement. With more labels, or a few edges that repel, repeated cuts give a local
-            optimum. Any other graph goes to `~skcrf.inference.FactorGraph.map`, which may be slow.
+            optimum. On any other graph a search improves on the labels that ``joint=False``
+            gives, and an `~skcrf.inference.InferenceWarning` names the graph.
 
         Returns
         -------
@@ -266,6 +267,15 @@ class GraphCRFClassifier(Estimator[GraphModel]):
                 f"The model was trained with exact inference, for which {named(query.too_wide)} is "
                 "too wide. The answer is tree-reweighted instead, and may be far off. Fit with "
                 "inference='trw' for weights that suit such graphs.",
+                InferenceWarning,
+                stacklevel=3,
+            )
+        if query.unproven:
+            warnings.warn(
+                f"Neither exact inference nor graph cuts suit {named(query.unproven)}. The joint "
+                "labelling comes from a local search, so a better one may exist. For a longer "
+                "search, which may prove its answer, call model.factor_graph(x).map(), with any "
+                "known labels as its evidence.",
                 InferenceWarning,
                 stacklevel=3,
             )

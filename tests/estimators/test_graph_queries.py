@@ -146,6 +146,35 @@ def test_an_exact_model_warns_of_a_graph_too_wide_and_still_cuts_it():
     assert model.set_params(inference="trw").fit([narrow], [few]).score([wide], [many]) > 0.8
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_one_warning_names_the_graphs_whose_joint_labels_are_searched_for(n_jobs):
+    def diagonals(side):
+        labels = np.indices((side, side)).sum(axis=0) % 3
+        noise = np.random.default_rng(side).normal(0, 0.7, (side, side, 3))
+        return replace(grid_graph(np.eye(3)[labels] + noise), edge_features=None), labels.ravel()
+
+    def score(labels):
+        unary = wide.nodes @ model.coef_.T + model.intercept_
+        pairs = model.transitions_[tuple(np.array(labels)[wide.edges].T)]
+        return unary[range(400), labels].sum() + pairs.sum()
+
+    (narrow, few), (wide, many) = diagonals(5), diagonals(20)
+    model = GraphCRFClassifier(inference="trw", n_jobs=n_jobs).fit([narrow], [few])
+    with pytest.warns(InferenceWarning, match=r"X\[1\] and 1 more.*factor_graph\(x\)") as caught:
+        _, found, again = model.predict([narrow, wide, wide], joint=True)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert found == again
+    best = model.factor_graph(wide).map()
+    assert best.diagnostics.exact
+    assert score(model.predict([wide])[0]) <= score(found) == pytest.approx(score(best.to_array()))
+    # Known labels may leave the rest narrow, and then there is nothing to warn of.
+    evidence = {node: (many[node] + 1) % 3 for node in range(400) if node // 20 % 4 == 0}
+    known = [evidence.get(node, ANY) for node in range(400)]
+    best = model.factor_graph(wide).map(evidence=evidence)
+    assert_array_equal(model.predict([wide], [known], joint=True)[0], best.to_array())
+
+
 @each_table
 def test_a_warm_start_resumes(pairwise):
     graphs = [replace(g, nodes=g.nodes + 50, edge_features=g.edge_features + 20) for g in X]

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from skcrf.features import grid_graph
 from skcrf.inference import pairwise
 from skcrf.inference.factor_graph import triangulation
-from skcrf.inference.pairwise import Schedule, Scores, Workers
+from skcrf.inference.pairwise import Schedule, Scores, Workers, joint
 from skcrf.inference.pairwise.graphs import Graphs
 from skcrf.inference.pairwise.joint import ScoredGraph, decode_jointly
 from skcrf.inference.pairwise.planning import Planner
@@ -191,6 +191,41 @@ def test_cuts_allow_for_a_few_edges_that_repel(n_labels, is_potts):
         n_best_without += np.array_equal(without, best)
     assert n_best > max(n_best_without, 26)
     assert ScoredGraph.of(graphs, Scores(unary, -tables, rewards), 0).cut() is None
+
+
+@both_tables
+@with_and_without_groups
+@pytest.mark.parametrize("scale", [1, 1e150])
+def test_a_search_finds_the_best_of_a_small_graph(is_potts, groups, scale):
+    for seed in range(5):
+        graphs, scores = case(list(combinations(range(8), 2)), groups, is_potts, 3, scale, seed)
+        scores.unary[2, 1] = -np.inf
+        found, is_proven = ScoredGraph.of(graphs, scores, 0).search(np.zeros(8, int))
+        assert_array_equal(found, enumerated(graphs, scores)[2])
+        assert not is_proven
+
+
+@both_tables
+@pytest.mark.parametrize("seed", range(5))
+def test_an_expansion_is_the_best_switch_where_all_attracts(is_potts, seed, monkeypatch):
+    graphs, (unary, tables, rewards) = case(LOOPY, GROUPS, True, seed=seed)
+    tables = abs(tables) if is_potts else abs(tables)[:, None, None] * np.eye(3)
+    scored = ScoredGraph.of(graphs, Scores(unary, tables / 3, 2 * abs(rewards)), 0)
+    monkeypatch.setattr(joint, "MAX_PARTS", 0)
+    found = scored.search(np.arange(8) % 3)[0]
+    for alpha in range(3):
+        only = np.where((np.c_[found] == range(3)) | (np.arange(3) == alpha), unary, -np.inf)
+        assert_array_equal(enumerated(graphs, scored.scores._replace(unary=only))[2], found)
+
+
+@both_tables
+def test_a_search_of_a_frustrated_grid_comes_close_to_the_best(is_potts):
+    graphs, scores = case(grid_graph(np.zeros((9, 9))).edges, [], is_potts, n_nodes=81)
+    scored, plain = ScoredGraph.of(graphs, scores, 0), pairwise.decode(graphs, scores, TIGHT).labels
+    found = decode_jointly(graphs, scores, Planner(3, per_node=10), TIGHT)
+    best = scored.to_factor_graph().map().diagnostics.lower_bound
+    assert not found.has_converged.any()
+    assert -1e-9 < best - scored.score(found.labels) < (best - scored.score(plain)) / 10
 
 
 @pytest.mark.parametrize("n_labels", [2, 3])

@@ -3,8 +3,7 @@
 
 A clique's table has its own states in rows and its separator's in columns. It is the sum of its
 terms, which are factors and the children's messages, and is worked out a tile of a few columns at a
-time. Only small tables are kept for the second pass. The pass towards the roots works in log space.
-The pass back multiplies or draws from p(own | separator), so it can neither overflow nor divide by
+The pass back multiplies or draws from p(own | separator), so it cannot overflow or divide by 0.
 0.
 """
 

@@ -101,10 +101,15 @@ class JunctionTrees:
         by_tables[self._tables] = pairs.trace(axis1=1, axis2=2) if tables.ndim == 1 else pairs
         return log_partition, (by_unary, by_tables, ends.reshape(-1, n).diagonal().copy())
 
-    def decode(self, unary: Floats, tables: Floats, rewards: Floats) -> Ints:
-        """Return the labels of `nodes` in each graph's best labelling."""
+    def decode(
+        self, unary: Floats, tables: Floats, rewards: Floats, held: Ints | None = None
+    ) -> Ints:
+        """Return the labels of `nodes` in each graph's best labelling.
+
+        `held` has a state for each variable that the tree takes to be fixed, and otherwise -1.
+        """
         states = np.zeros(len(self._chains.sizes), np.intp)
-        self._passes(self._values(unary, tables, rewards)).decode_each(self._parts, states)
+        self._passes(self._values(unary, tables, rewards), held).decode_each(self._parts, states)
         return states[: len(self.nodes)]
 
     def _values(self, unary: Floats, tables: Floats, rewards: Floats) -> Floats:
@@ -114,10 +119,11 @@ class JunctionTrees:
         pairs = in_full(tables[self._tables], n)
         return np.concatenate([unary[self.nodes], pairs, end, link], axis=None, dtype=float)
 
-    def _passes(self, values: Floats) -> Passes:
+    def _passes(self, values: Floats, held: Ints | None = None) -> Passes:
         sizes, factors = self._chains.sizes, np.arange(len(self._offsets))
         arrays = sizes, self._starts, self._variables, self._offsets, values
-        return Passes(_simd.lanes, arrays, np.full(len(sizes), -1), factors, self._tree)
+        states = np.full(len(sizes), -1) if held is None else held
+        return Passes(_simd.lanes, arrays, states, factors, self._tree)
 
 
 def in_full(tables: Floats, n_labels: int) -> Floats:

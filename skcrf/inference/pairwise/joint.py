@@ -5,18 +5,23 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from skcrf._typing import Floats, Ints
+from skcrf._ragged import offsets_of
+from skcrf._typing import Floats, Ints, Mask
 from skcrf.inference.factor_graph.cuts import best_labels, cuts_apply
-from skcrf.inference.pairwise import Decoding, Schedule, Scores, Workers, decode_exactly
-from skcrf.inference.pairwise.elimination import Chains, in_full
+from skcrf.inference.factor_graph.triangulation import eliminate
+from skcrf.inference.pairwise import Decoding, Schedule, Scores, Workers, decode, decode_exactly
+from skcrf.inference.pairwise.elimination import Chains, JunctionTrees, in_full
 from skcrf.inference.pairwise.graphs import Graphs
-from skcrf.inference.pairwise.planning import Planner
+from skcrf.inference.pairwise.planning import MAX_ENTRIES, Planner
 
 if TYPE_CHECKING:
     from skcrf.inference.factor_graph.graph import FactorGraph
 
 MAX_REPULSION = 0.1  # as a share of all attraction; with more, cuts end far from the best
 MAX_ROUNDS = 20
+MAX_PARTS = 200  # that a search solves exactly; a large graph gets fewer
+PATIENCE = 20  # parts without a gain, after which it ends
+PART_ENTRIES = 256  # for each variable of the graph, and for 500 more
 
 
 class ScoredGraph(NamedTuple):
@@ -85,16 +90,119 @@ class ScoredGraph(NamedTuple):
     def _cut(self, unary: Floats, tables: Floats, start: Ints | None = None) -> Ints:
         if not self.groups:
             return best_labels(unary, self.edges, tables, start=start)[0]
-        rewards = self.scores.rewards
+        rewards = np.tile(self.scores.rewards, (len(self.groups), 1))
+        return self._cut_with_groups(unary, in_full(tables, 2), rewards)
+
+    def _cut_with_groups(self, unary: Floats, tables: Floats, rewards: Floats) -> Ints:
+        """Choose between two labels, for which each group has its own rewards of at least 0."""
         # For each group and label, a new node earns the reward if it takes that label, and then
         # pays it back for each member that does not.
-        earnings = np.tile(np.diag(rewards), (len(self.groups), 1))
-        claims = np.array([[[0, -rewards[0]], [0, 0]], [[0, 0], [-rewards[1], 0]]])
-        members = np.concatenate(self.groups)
-        firsts = len(unary) + 2 * np.repeat(range(len(self.groups)), list(map(len, self.groups)))
+        members, offsets = self._members()
+        group = np.arange(len(self.groups)).repeat(np.diff(offsets))
+        earnings, firsts = (rewards[:, None] * np.eye(2)).reshape(-1, 2), len(unary) + 2 * group
+        claims = np.zeros((2, len(members), 2, 2))
+        claims[0, :, 0, 1], claims[1, :, 1, 0] = -rewards[group].T
         edges = np.vstack([self.edges, np.c_[firsts, members], np.c_[firsts + 1, members]])
-        tables = np.concatenate([in_full(tables, 2), claims.repeat(len(members), axis=0)])
+        tables = np.concatenate([tables, *claims])
         return best_labels(np.vstack([unary, earnings]), edges, tables)[0][: len(unary)]
+
+    def score(self, labels: Ints) -> float:
+        unary, agreed = self.scores.unary[np.arange(len(labels)), labels], self._agreed(labels)
+        pairs = self._pairs(*labels[self.edges].T)
+        return float(unary.sum() + pairs.sum() + self.scores.rewards[agreed[agreed >= 0]].sum())
+
+    def search(self, labels: Ints) -> tuple[Ints, bool]:
+        """Improve a labelling, and tell whether it is then proven to be the best.
+
+        Expansions move whole regions, and exact solutions of parts settle the rest.
+        """
+        is_known = (self.scores.unary > -np.inf).sum(axis=1) == 1
+        parts = _Parts(self)
+        if is_known.any() and (best := parts.solve(labels, is_known, MAX_ENTRIES)) is not None:
+            return best, True
+        return parts.improve(self._expand(labels), is_known), False
+
+    def _expand(self, labels: Ints) -> Ints:
+        n_labels, score, n_idle = len(self.scores.rewards), self.score(labels), 0
+        for move in range(MAX_ROUNDS * n_labels):
+            moved = self._expansion(labels, move % n_labels)
+            if (gained := self.score(moved)) > score:
+                labels, score, n_idle = moved, gained, 0
+            elif (n_idle := n_idle + 1) == n_labels:
+                break
+        return labels
+
+    def _expansion(self, labels: Ints, alpha: int) -> Ints:
+        """Let any nodes switch to `alpha`, by a cut that leaves out what does not suit it."""
+        (unary, _, rewards), (a, b) = self.scores, labels[self.edges].T
+        tables = np.array([self._pairs(i, j) for i in (a, alpha) for j in (b, alpha)]).T
+        # Where an edge gains by one end's switching alone, that gain is understated.
+        attraction = tables @ [1, -1, -1, 1] - 1e-12 * abs(tables).sum(axis=1)  # less its rounding
+        tables[:, 1:3] += np.minimum(attraction, 0)[:, None] / 2
+        agreed = self._agreed(labels)
+        kept = np.where((agreed >= 0) & (agreed != alpha), rewards[agreed], 0)
+        at_stake = np.maximum(np.c_[kept, np.full(len(kept), rewards[alpha])], 0)
+        choices = np.c_[unary[np.arange(len(labels)), labels], unary[:, alpha]]
+        switches = self._cut_with_groups(choices, tables.reshape(-1, 2, 2), at_stake)
+        return np.where(switches, alpha, labels)
+
+    def _pairs(self, first: Ints | int, second: Ints | int) -> Floats:
+        """Return what each edge scores with these labels."""
+        tables = self.scores.tables
+        if tables.ndim == 1:
+            return tables * np.equal(first, second)
+        return tables[np.arange(len(tables)), first, second]
+
+    def _members(self) -> tuple[Ints, Ints]:
+        members = np.concatenate([np.zeros(0, np.intp), *self.groups], dtype=np.intp)
+        return members, offsets_of(list(map(len, self.groups)))
+
+    def _agreed(self, labels: Ints) -> Ints:
+        """Return the label that all of each group have, or -1."""
+        members, offsets = self._members()
+        low, high = (
+            way.reduceat(labels[members], offsets[:-1]) for way in (np.minimum, np.maximum)
+        )
+        return np.where(low == high, low, -1)
+
+
+class _Parts:
+    """Holds some nodes of a graph at their labels, and solves the rest by a junction tree."""
+
+    def __init__(self, graph: ScoredGraph) -> None:
+        n_nodes, n_labels = graph.scores.unary.shape
+        self._graph, self._chains = graph, Chains.of(n_nodes, n_labels, graph.groups)
+        self._joined = np.vstack([graph.edges, self._chains.edges])
+        self._most = max(PART_ENTRIES, 2 * n_labels**2) * (len(self._chains.sizes) + 500)
+
+    def solve(self, labels: Ints, is_held: Mask, most_entries: int) -> Ints | None:
+        """Return the best labelling that keeps the held labels, unless the rest is too wide."""
+        graph, chains = self._graph, self._chains
+        held, ones = np.full(len(chains.sizes), -1), np.ones(len(chains.sizes))
+        held[: len(labels)] = np.where(is_held, labels, -1)
+        sizes = np.where(held < 0, chains.sizes, 1)
+        tree = eliminate(sizes, self._joined, ones, ones, "map", hopeless=most_entries)
+        if tree.entries > most_entries:
+            return None
+        nodes, tables = np.arange(len(labels)), np.arange(len(graph.edges))
+        parts = np.array([0, len(tree.bounds)])
+        trees = JunctionTrees(nodes, graph.edges, tables, chains, tree, parts)
+        return trees.decode(*graph.scores, held)
+
+    def improve(self, labels: Ints, is_known: Mask) -> Ints:
+        """Hold a random share of the nodes, just enough to solve the rest, and repeat."""
+        rng, share, score, n_idle = np.random.default_rng(0), 0.3, self._graph.score(labels), 0
+        for _ in range(min(MAX_PARTS, PATIENCE + 10**6 // len(labels))):
+            moved = self.solve(labels, is_known | (rng.random(len(labels)) < share), self._most)
+            if moved is None:
+                share += (1 - share) / 8
+                continue
+            share *= 0.95
+            if (gained := self._graph.score(moved)) > score:
+                labels, score, n_idle = moved, gained, 0
+            elif (n_idle := n_idle + 1) == PATIENCE:
+                break
+        return labels
 
 
 def decode_jointly(
@@ -104,17 +212,20 @@ def decode_jointly(
     schedule: Schedule,
     workers: Workers | None = None,
 ) -> Decoding:
-    """Return each graph's best labelling: by elimination, by cuts, or else as a `FactorGraph`."""
+    """Return each graph's best labelling: by elimination, by cuts, or else by a search.
+
+    The search starts from what `decode` gives. It counts as converged only if it proves its answer.
+    """
     is_cut_exact = len(scores.rewards) == 2 and scores.rewards.min() >= 0
     if not (is_cut_exact and cuts_apply(scores.tables)):
         planner.plan(graphs)
-    labels = decode_exactly(graphs, scores)
-    for graph in np.flatnonzero(~graphs.is_forest).tolist():
-        own = labels[slice(*graphs.offsets[graph : graph + 2])]
-        if own.min() < 0:
-            scored = ScoredGraph.of(graphs, scores, graph)
-            found = scored.cut()
-            own[:] = (
-                scored.to_factor_graph().map().to_array()[: len(own)] if found is None else found
-            )
-    return Decoding(labels, np.ones(graphs.n_graphs, dtype=bool))
+    labels, start = decode_exactly(graphs, scores), None
+    has_converged = np.ones(graphs.n_graphs, dtype=bool)
+    for graph in np.flatnonzero(~graphs.is_forest & ~graphs.is_planned).tolist():
+        nodes = slice(*graphs.offsets[graph : graph + 2])
+        scored = ScoredGraph.of(graphs, scores, graph)
+        if (found := scored.cut()) is None:
+            start = start or decode(graphs, scores, schedule, workers)
+            found, has_converged[graph] = scored.search(start.labels[nodes])
+        labels[nodes] = found
+    return Decoding(labels, has_converged)
