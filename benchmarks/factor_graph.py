@@ -26,6 +26,7 @@ import numpy as np
 
 from benchmarks.measure import _peak_memory, _reset_peak_memory
 from skcrf.inference import BayesianNetwork, FactorGraph, InferenceWarning, read_bif, read_uai
+from skcrf.inference.factor_graph.storage import each_factor
 
 if TYPE_CHECKING:
     import pyagrum
@@ -124,7 +125,7 @@ def to_pyagrum(network: BayesianNetwork) -> "pyagrum.BayesNet":
     names = list(graph.n_states)
     for name, size in graph.n_states.items():
         peer.add(pyagrum.RangeVariable(name, name, 0, size - 1))
-    for (*parents, child), table in graph._condition(None).tables.factors:
+    for (*parents, child), table in each_factor(graph._blocks):
         for parent in reversed(parents):
             peer.addArc(names[parent], names[child])
         peer.cpt(names[child]).fillWith(np.exp(table).ravel().tolist())

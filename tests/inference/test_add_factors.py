@@ -2,12 +2,13 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skcrf.inference import FactorGraph, InferenceWarning
+from skcrf.inference import ByIndex, FactorGraph, InferenceWarning
 from skcrf.inference.factor_graph import methods
 from tests.inference.factor_graphs import Case, build
 
@@ -70,6 +71,69 @@ def test_a_photograph_takes_no_object_per_variable():
     assert n_objects < 1000
     assert best.diagnostics.exact and best.to_array().shape == (40_000,)
     assert pickle.loads(pickle.dumps(best)) == dict(enumerate(best.to_array().tolist()))
+
+
+@pytest.mark.filterwarnings("ignore::skcrf.inference.InferenceWarning")
+@pytest.mark.parametrize(
+    ("query", "options"),
+    [
+        ("marginals", {}),
+        ("marginals", {"variables": np.arange(9000)[::-2]}),
+        ("sample", {"n_samples": 2}),
+        *(("marginals", {"method": method}) for method in ("bp", "trw", "mean_field")),
+        ("map", {"method": "bp"}),
+    ],
+)
+def test_no_query_keeps_an_object_per_variable(query, options):
+    graph = FactorGraph()
+    graph.add_factors(np.concatenate(lattice(3, 3000)[1:]), np.log([[0.6, 0.4], [0.3, 0.7]]))
+    ask = partial(getattr(graph, query), max_iter=2, **options)
+    ask()
+    graph.add_factors([[0]], [0, -np.inf])
+    tracemalloc.start()
+    answer = ask(evidence={5: 1})
+    n_objects = len(tracemalloc.take_snapshot().traces)
+    tracemalloc.stop()
+    assert n_objects < 1000 and len(np.asarray(answer)) == len(
+        options.get("variables", range(9000))
+    )
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda graph: graph.map(),
+        lambda graph: graph.marginals(evidence={1: 2}),
+        lambda graph: graph.marginals("mean_field", variables=np.uint8([2, 1, 2])),
+        lambda graph: graph.marginals(variables=iter([2.0, 0])),
+        lambda graph: graph.marginals(variables=np.arange(0)),
+        lambda graph: graph.sample(7, random_state=0),
+    ],
+)
+def test_answers_over_an_array_behave_like_the_dicts(ask):
+    tables, graph = np.random.default_rng(0).normal(size=(2, 2, 3)), FactorGraph()
+    graph.add_factors([[0, 1], [2, 1]], tables)
+    found, expected = ask(graph), ask(build(zip([[0, 1], [2, 1]], tables, strict=True)))
+    assert isinstance(found, ByIndex) and isinstance(expected, dict)
+    copy = pickle.loads(pickle.dumps(found))
+    assert copy == found == expected == dict(found) and expected == found
+    assert not (found != expected or expected != found) and found != {**expected, 5: 0} != expected
+    assert list(found) == list(expected) and copy.diagnostics == expected.diagnostics
+    assert np.asarray(found).tolist() == np.asarray(expected).tolist()
+    assert all(f"{int(v)}: {value!r}" in repr(found) for v, value in expected.items())
+    assert not any(key in found for key in (-1, 3, 0.5, "0"))
+    found.to_array()[:] = 9
+    assert found == copy
+    if expected:
+        assert found != {v: value + 1 for v, value in expected.items()} != expected
+
+
+@pytest.mark.parametrize("variables", [[0, 2], [-1, 0], [0.5], [[0, 1]], np.uint64([2**63])])
+def test_an_array_of_unknown_variables_is_refused(variables):
+    graph = FactorGraph()
+    graph.add_factors([[0, 1]], np.eye(2))
+    with pytest.raises(ValueError, match="variables names"):
+        graph.marginals(variables=np.array(variables))
 
 
 def test_a_large_graph_of_many_labels_is_exact_if_it_is_narrow(monkeypatch):

@@ -22,8 +22,7 @@ from skcrf.inference.factor_graph.graph import (
 )
 from skcrf.inference.factor_graph.potentials import draw_rows, empty_sample
 from skcrf.inference.factor_graph.results import (
-    Assignment,
-    ByVariable,
+    Answers,
     LogPartition,
     Options,
     RandomSource,
@@ -183,32 +182,33 @@ class BayesianNetwork(GraphicalModel):
         """Return log P(evidence). The methods are those of `FactorGraph.log_partition`."""
         options = Options(method, max_iter, tol, damping, n_samples, burn_in, random_state)
         given = self._graph._condition(evidence)
-        given = given.without_barren([]) if method in ("auto", *methods.EXACT) else given
+        given = given.without_barren() if method in ("auto", *methods.EXACT) else given
         return warned(methods.log_partition(given, options))
 
-    def _map(self, evidence: Evidence[Name], options: Options) -> Assignment:
+    def _map(self, evidence: Evidence[Name], options: Options) -> Answers[int]:
         return self._graph._map(evidence, options)
 
     def _marginals(
         self, evidence: Evidence[Name], options: Options, variables: Iterable[Hashable] | None
-    ) -> ByVariable[Floats]:
+    ) -> Answers[Floats]:
         return self._graph._marginals(evidence, options, variables)
 
-    def _sample(self, evidence: Evidence[Name], options: Options) -> ByVariable[Ints]:
+    def _sample(self, evidence: Evidence[Name], options: Options) -> Answers[Ints]:
         whole = self._graph._condition(evidence)
         if not evidence and options.method not in ("auto", "ancestral"):
             return self._graph._sample(evidence, options)
         n, rng = options.n_samples, np.random.default_rng(options.random_state)
         if evidence:
-            given = whole.without_barren([])
+            given = whole.without_barren()
             states, diagnostics = methods.sample(given, replace(options, random_state=rng))
             left = np.flatnonzero(given.states != whole.states)
         else:
             states, left = empty_sample(len(self._parents), n), np.arange(len(self._parents))
             diagnostics = exactly(0.0)._replace(method="ancestral")
+        factors = list(each_factor(self._graph._blocks))
         for v in left:
             # The variable's own state is still 0, so only its parents choose the column.
-            scope, table = whole.tables.factors[v]
+            scope, table = factors[v]
             size = table.shape[-1]
             columns = np.ravel_multi_index(tuple(states[list(scope)]), table.shape) // size
             states[v] = draw_rows(np.exp(table).reshape(-1, size).T, columns, rng.random(n))

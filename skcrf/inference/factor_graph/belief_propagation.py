@@ -15,24 +15,19 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from skcrf._typing import Floats, Ints
-from skcrf.inference.factor_graph import exact
-from skcrf.inference.factor_graph.feasibility import (
-    Domains,
-    Undecided,
-    allowed_entries,
-    any_assignment,
-    find_assignment,
-)
+from skcrf.inference.factor_graph._scopes import spanning_forest
+from skcrf.inference.factor_graph.exact import CliqueTree
+from skcrf.inference.factor_graph.feasibility import Undecided, any_assignment, find_assignment
 from skcrf.inference.factor_graph.potentials import (
-    Factor,
     Potentials,
     along,
     expectation,
+    flat,
     log_sum_exp,
     other_axes,
 )
 from skcrf.inference.factor_graph.results import Beliefs, Diagnostics, Options
-from skcrf.inference.factor_graph.stacks import Stacks
+from skcrf.inference.factor_graph.tables import FREE, Conditioned, Tables
 
 UNDERFLOW = 750.0
 MIN_FORESTS = 4  # evens out rho, which tightens the bound
@@ -43,36 +38,27 @@ Reduction = Callable[[Floats, tuple[int, ...]], Floats]
 
 def sum_product(model: Potentials, options: Options) -> tuple[Beliefs, Diagnostics]:
     doubt = _feasibility_caveat(model)
-    passing = Messages(model, np.ones(len(model.factors)))
+    passing = Messages(model, np.ones(len(model.hard)))
     diagnostics = passing.run(log_sum_exp, options)
-    single, joint = passing.softmax(passing.beliefs()), passing.factor_marginals()
+    single, joint = model.softmax(passing.beliefs()), passing.factor_marginals()
 
     # Bethe: log Z ~ E[score] + sum of H(factor) - sum of (degree - 1) * H(variable)
-    degree = np.array([len(factors) for factors in model.touching])[passing.owner]
-    log_z = model.constant + expectation(single, passing.unary) - (degree - 1) @ entr(single)
-    for stack, probabilities in zip(passing.stacks, joint, strict=True):
+    log_z = expectation(single, model.unary) - (_degrees(model) - 1)[model.owner] @ entr(single)
+    for stack, probabilities in zip(model.stacks, joint, strict=True):
         log_z += expectation(probabilities, stack.tables) + entr(probabilities).sum()
-    beliefs = Beliefs(passing.by_variable(single), passing.by_factor(joint), log_z)
+    beliefs = Beliefs(flat([single, *joint]), log_z)
     return beliefs, diagnostics._replace(caveat=doubt or diagnostics.caveat)
 
 
 def max_product(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
-    passing = Messages(model, np.ones(len(model.factors)))
+    passing = Messages(model, np.ones(len(model.hard)))
     diagnostics = passing.run(np.max, options)
-    joint = passing.by_factor(passing.factor_scores())
-    single = passing.by_variable(np.where(passing.unary > -np.inf, passing.beliefs(), 0))
-    incoming = passing.by_factor(zip(*messages, strict=True) for messages in passing.messages)
-
-    def given_earlier_choices(v: int, alive: Domains) -> Floats:
-        """Recompute v's belief: maximizing each one alone would mix tied optima."""
-        scores = model.unary[v].copy()
-        for f in model.touching[v]:
-            axis = model.factors[f].scope.index(v)
-            table = np.where(allowed_entries(model, f, alive), joint[f], -np.inf)
-            scores += table.max(other_axes(axis, table.ndim)) - (single[v] - incoming[f][axis])
-        return scores
-
-    states = find_assignment(model, given_earlier_choices)
+    # Beliefs are recomputed given the earlier choices: maximizing each alone would mix tied optima.
+    beliefs, single = np.where(model.unary > -np.inf, passing.beliefs(), 0), model.unary.copy()
+    for stack, messages in zip(model.stacks, passing.messages, strict=True):
+        for slots, message in zip(stack.slots, messages, strict=True):
+            single -= model.scatter(slots, beliefs[slots] - message)
+    states = find_assignment(model, flat([single, *passing.factor_scores()]))
     return states, diagnostics._replace(lower_bound=model.score(states))
 
 
@@ -91,34 +77,40 @@ def tree_reweighted(model: Potentials, options: Options) -> tuple[Beliefs, Diagn
     diagnostics = passing.run(log_sum_exp, options)
 
     scores = passing.beliefs()
-    unary = passing.by_variable(scores)
-    tables = passing.by_factor(
+    joint = [
         stacked - sum(along(message, a, len(messages)) for a, message in enumerate(messages))
         for stacked, messages in zip(passing.tables, passing.messages, strict=True)
+    ]
+    tables, n, bound = (
+        Tables(model.arrays._replace(values=flat([scores, *joint]))),
+        len(model.sizes),
+        0.0,
     )
-    bound = model.constant
     for forest in forests:
-        part = Potentials(unary, [Factor(model.factors[f].scope, tables[f]) for f in forest])
-        bound += exact.log_partition(part) / len(forests)
+        part = Conditioned(tables, np.full(n, FREE), np.r_[:n, forest])
+        log_z, _ = CliqueTree(part, part.triangulate("log_partition", np.inf)).log_partition()
+        bound += log_z / len(forests)
     slack = _rounding(passing)
     bound += slack
     if slack > MAX_ROUNDING * max(1, abs(bound)):
         doubt = "lost its precision to huge scores. To forbid a combination, give it -inf."
 
-    single = passing.by_variable(passing.softmax(scores))
-    beliefs = Beliefs(single, passing.by_factor(passing.factor_marginals()), bound)
+    beliefs = Beliefs(flat([model.softmax(scores), *passing.factor_marginals()]), bound)
     return beliefs, diagnostics._replace(upper_bound=bound, caveat=doubt or diagnostics.caveat)
 
 
-class Messages(Stacks):
+class Messages:
     def __init__(self, model: Potentials, rho: Floats) -> None:
-        super().__init__(model)
+        self.model, self.stacks = model, model.stacks
         self.rho = [rho[stack.numbers, None] for stack in self.stacks]
         self.tables = [(stack.tables.T / rho[stack.numbers]).T for stack in self.stacks]
-        self.messages = [[np.zeros(slots.shape) for slots in stack.slots] for stack in self.stacks]
+        self.messages = [
+            [np.zeros_like(slots, float) for slots in stack.slots] for stack in self.stacks
+        ]
         # Loops of hard constraints drive messages towards -inf. Stop where no score can undo them.
-        magnitude = sum(np.abs(t[t > -np.inf]).sum() for t in [self.unary, *self.tables])
-        self.floor = -(2 * magnitude + UNDERFLOW) / rho.min(initial=1)
+        free = model.unary[model.sizes[model.owner] > 1]
+        magnitude = sum(np.abs(t).sum(where=t > -np.inf) for t in [free, *self.tables])
+        self.floor = -(2 * magnitude + UNDERFLOW) / rho[model.joint].min(initial=1)
 
     def run(self, reduce: Reduction, options: Options) -> Diagnostics:
         deadline = monotonic() + options.seconds
@@ -147,10 +139,10 @@ class Messages(Stacks):
         return settled
 
     def beliefs(self) -> Floats:
-        beliefs = self.unary.copy()
+        beliefs = self.model.unary.copy()
         for stack, rho, messages in zip(self.stacks, self.rho, self.messages, strict=True):
             for slots, message in zip(stack.slots, messages, strict=True):
-                beliefs += self.scatter(slots, rho * message)
+                beliefs += self.model.scatter(slots, rho * message)
         return beliefs
 
     def cavities(self) -> list[list[Floats]]:
@@ -172,20 +164,23 @@ class Messages(Stacks):
         return [softmax(scores, tuple(range(1, scores.ndim))) for scores in self.factor_scores()]
 
 
+def _degrees(model: Potentials) -> Ints:
+    return np.bincount(model.arrays.variables) - 1
+
+
 def _rounding(passing: Messages) -> float:
     """Bound what the scores lose when the messages are added to them and taken away again."""
-    model = passing.model
-    n_terms = max(map(len, model.touching)) + max(len(scope) for scope, _ in model.factors)
+    n_terms = _degrees(passing.model).max() + max(map(len, passing.messages))
     size = sum(np.abs(message).sum() for messages in passing.messages for message in messages)
     return float(n_terms * np.finfo(float).eps * size)
 
 
-def _cover(model: Potentials) -> tuple[list[list[int]], Floats]:
+def _cover(model: Potentials) -> tuple[list[Ints], Floats]:
     """Grow forests from the least used factors until each factor is in one."""
-    uses = np.zeros(len(model.factors))
-    forests: list[list[int]] = []
-    while len(forests) < MIN_FORESTS or not uses.all():
-        forests.append(model.spanning_forest(np.argsort(uses, kind="stable").tolist()))
+    uses, joint = np.zeros(len(model.hard)), model.joint
+    forests: list[Ints] = []
+    while len(forests) < MIN_FORESTS or not uses[joint].all():
+        forests.append(spanning_forest(model.arrays, joint[uses[joint].argsort(kind="stable")]))
         uses[forests[-1]] += 1
     return forests, uses / len(forests)
 
@@ -193,7 +188,8 @@ def _cover(model: Potentials) -> tuple[list[list[int]], Floats]:
 def _feasibility_caveat(model: Potentials) -> str | None:
     """Raise if nothing is allowed: on a loop, messages can settle all the same."""
     try:
-        any_assignment(model)
+        if model.is_constrained:
+            any_assignment(model)
     except Undecided as error:
         return f"may describe an impossible event. {error}"
     return None

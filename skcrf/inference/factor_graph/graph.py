@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Hashable, Iterable, Mapping, Set
 from numbers import Integral
 from typing import TypeVar
@@ -15,15 +16,17 @@ from skcrf._persistence import VersionedState, checked_part, damaged
 from skcrf._typing import Floats, Ints, State
 from skcrf.inference.factor_graph import graph_cut, methods, storage
 from skcrf.inference.factor_graph.results import (
-    Assignment,
+    Answers,
     ByIndex,
     ByVariable,
     Diagnostics,
     InferenceWarning,
     LogPartition,
     Options,
+    Packed,
     Query,
     RandomSource,
+    T,
     keyed,
 )
 from skcrf.inference.factor_graph.storage import Block, Variables
@@ -31,7 +34,7 @@ from skcrf.inference.factor_graph.tables import Conditioned, Tables
 
 Name = TypeVar("Name", bound=Hashable)  # A Mapping is invariant in its keys.
 Evidence = Mapping[Name, int | str] | None
-Answer = TypeVar("Answer", bound=ByVariable[Floats] | ByVariable[Ints] | Assignment | LogPartition)
+Answer = TypeVar("Answer", bound=Answers[Floats] | Answers[Ints] | Answers[int] | LogPartition)
 
 LARGEST_SCORE = 1e100  # far enough from the largest float that no sum overflows
 
@@ -54,7 +57,7 @@ class GraphicalModel(VersionedState, ABC):
         burn_in: int = 200,
         random_state: RandomSource = None,
         variables: Iterable[Hashable] | None = None,
-    ) -> ByVariable[Floats]:
+    ) -> Answers[Floats]:
         """Return ``{variable: probabilities}``, each of shape (n_states,), given the evidence.
 
         `method` is "auto", "junction_tree", "elimination", "bp", "trw", "mean_field" or "gibbs".
@@ -75,7 +78,7 @@ class GraphicalModel(VersionedState, ABC):
         burn_in: int = 200,
         random_state: RandomSource = None,
         time_limit: float = 30.0,
-    ) -> Assignment:
+    ) -> Answers[int]:
         """Return the most probable assignment as ``{variable: state}``; never a forbidden one.
 
         `method` is "auto", "junction_tree", "elimination", "bp", "lp", "ilp" or "graph_cut".
@@ -98,7 +101,7 @@ class GraphicalModel(VersionedState, ABC):
         damping: float = 0.5,
         burn_in: int = 200,
         random_state: RandomSource = None,
-    ) -> ByVariable[Ints]:
+    ) -> Answers[Ints]:
         """Return ``{variable: states}``, each of shape (n_samples,), given the evidence.
 
         `method` is "auto", "junction_tree" or "elimination" for exact, independent draws, or
@@ -110,13 +113,13 @@ class GraphicalModel(VersionedState, ABC):
     @abstractmethod
     def _marginals(
         self, evidence: Evidence[Name], options: Options, variables: Iterable[Hashable] | None
-    ) -> ByVariable[Floats]: ...
+    ) -> Answers[Floats]: ...
 
     @abstractmethod
-    def _map(self, evidence: Evidence[Name], options: Options) -> Assignment: ...
+    def _map(self, evidence: Evidence[Name], options: Options) -> Answers[int]: ...
 
     @abstractmethod
-    def _sample(self, evidence: Evidence[Name], options: Options) -> ByVariable[Ints]: ...
+    def _sample(self, evidence: Evidence[Name], options: Options) -> Answers[Ints]: ...
 
 
 @public("skcrf.inference")
@@ -143,8 +146,9 @@ class FactorGraph(GraphicalModel):
     random_state : int or numpy.random.Generator, optional
         Seeds `sample` and "gibbs".
 
-    Each answer is a dict or a float with an attribute ``diagnostics``: see `Diagnostics`. A method
-    that does not converge gives an `InferenceWarning`.
+    Each answer is a dict (`ByVariable`), a mapping over an array (`ByIndex`) if `add_factors` made
+    the variables 0, 1, ..., or a float. It has an attribute ``diagnostics``: see `Diagnostics`. A
+    method that does not converge gives an `InferenceWarning`.
 
     Examples
     --------
@@ -270,9 +274,11 @@ class FactorGraph(GraphicalModel):
         The methods are those of `marginals`. For any other set of variables, add a factor of zeros.
         """
         options = Options(method, max_iter, tol, damping, n_samples, burn_in, random_state)
-        given, names = self._condition(evidence), list(self._variables)
-        scopes = [tuple(names[v] for v in scope) for scope in given.tables.scopes]
-        return warned(keyed(scopes, *methods.factor_marginals(given, options)))
+        rows, diagnostics = methods.factor_marginals(self._condition(evidence), options)
+        factors, names = list(storage.each_factor(self._blocks)), list(self._variables)
+        scopes = [tuple(names[v] for v in scope) for scope, _ in factors]
+        joint = (row.reshape(table.shape) for row, (_, table) in zip(rows, factors, strict=True))
+        return warned(keyed(scopes, joint, diagnostics))
 
     def log_partition(
         self,
@@ -304,32 +310,60 @@ class FactorGraph(GraphicalModel):
             return "graph_cut"
         given = self._condition(evidence)
         if query == "marginals":
-            plan, _ = methods.plan_marginals("auto", given, list(range(len(given.states))))[0]
+            plan, _ = methods.plan_marginals("auto", given, np.arange(len(given.states)))[0]
             return plan.method
         return methods.choose(query, "auto", given).method
 
     def _marginals(
         self, evidence: Evidence[Name], options: Options, variables: Iterable[Hashable] | None
-    ) -> ByVariable[Floats]:
+    ) -> Answers[Floats]:
         given = self._condition(evidence)
         if variables is None:
-            wanted = list(range(len(self._variables)))
-            return keyed(self._variables, *methods.marginals(given, wanted, options))
+            return self._answer(*methods.marginals(given, np.arange(len(given.states)), options))
         if isinstance(variables, str | bytes) or not isinstance(variables, Iterable):
             raise TypeError(f"variables must be a list of variables, got {variables!r}.")
+        if not self._variables.named:
+            wanted = self._indices(variables)
+            return ByIndex(wanted, *methods.some_marginals(given, wanted, options))
         numbers = {name: self._number(name, "variables") for name in variables}
-        answer = keyed(numbers, *methods.some_marginals(given, list(numbers.values()), options))
+        wanted = np.fromiter(numbers.values(), np.intp)
+        answer = keyed(numbers, *methods.some_marginals(given, wanted, options))
         answer._is_as_asked = True
         return answer
 
-    def _map(self, evidence: Evidence[Name], options: Options) -> Assignment:
-        if pairwise := self._as_pairwise(evidence, options.method):
-            states, diagnostics = methods.decode_pairwise(pairwise, options)
+    def _indices(self, variables: Iterable[Hashable]) -> Ints:
+        """Check variables that are their own numbers, and keep the first of any repeats."""
+        if (
+            isinstance(variables, np.ndarray)
+            and variables.ndim == 1
+            and variables.dtype.kind in "iu"
+        ):
+            _refuse_masked(variables, "variables")
+            for extreme in (variables.min(initial=0), variables.max(initial=0)):
+                self._number(int(extreme), "variables")
+            numbers = np.array(variables, np.intp)
         else:
-            states, diagnostics = self._decode(evidence, options)
+            numbers = np.array([self._number(name, "variables") for name in variables], np.intp)
+        return numbers[np.sort(np.unique(numbers, return_index=True)[1])]
+
+    def _answer(self, rows: Packed[T], diagnostics: Diagnostics) -> Answers[T]:
         if not self._variables.named:
-            return ByIndex(states, diagnostics)
-        return keyed(self._variables, states.tolist(), diagnostics)
+            return ByIndex(range(len(self._variables)), rows, diagnostics)
+        return keyed(self._variables, rows, diagnostics)
+
+    def _map(self, evidence: Evidence[Name], options: Options) -> Answers[int]:
+        try:
+            if pairwise := self._as_pairwise(evidence, options.method):
+                states, diagnostics = methods.decode_pairwise(pairwise, options)
+            else:
+                states, diagnostics = methods.decode(self._condition(evidence), options)
+        except graph_cut.Unsuitable as error:
+            names = [name for name, v in self._variables.items() if v in error.scope]
+            raise ValueError(
+                f"method='graph_cut' does not apply: the factor on {names} {error}. "
+                "Use 'ilp', 'lp' or 'bp'."
+            ) from None
+        return self._answer(array("q", np.asarray(states, np.int64).tobytes()), diagnostics)
 
     def _as_pairwise(self, evidence: Evidence[Name], method: str) -> graph_cut.Pairwise | None:
         """Return the graph as arrays, if cuts are to take it without an object for each factor."""
@@ -339,26 +373,16 @@ class FactorGraph(GraphicalModel):
         pairwise = graph_cut.from_blocks(sizes, self._blocks, fixed)
         return pairwise if pairwise and (method != "auto" or methods.needs_cuts(pairwise)) else None
 
-    def _decode(self, evidence: Evidence[Name], options: Options) -> tuple[Ints, Diagnostics]:
-        try:
-            return methods.decode(self._condition(evidence), options)
-        except graph_cut.Unsuitable as error:
-            names = [name for name, v in self._variables.items() if v in error.scope]
-            raise ValueError(
-                f"method='graph_cut' does not apply: the factor on {names} {error}. "
-                "Use 'ilp', 'lp' or 'bp'."
-            ) from None
-
-    def _sample(self, evidence: Evidence[Name], options: Options) -> ByVariable[Ints]:
-        return keyed(self._variables, *methods.sample(self._condition(evidence), options))
+    def _sample(self, evidence: Evidence[Name], options: Options) -> Answers[Ints]:
+        return self._answer(*methods.sample(self._condition(evidence), options))
 
     def _condition(self, evidence: Evidence[Name]) -> Conditioned:
         fixed = self._observed(evidence)
-        self._tables = tables = self._tables or Tables(self._variables.sizes, self._blocks)
+        self._tables = tables = self._tables or Tables.of(self._variables.sizes, self._blocks)
         return tables.given(fixed)
 
     def _number(self, name: Hashable, argument: str) -> int:
-        if (v := self._variables.get(name)) is None:
+        if not isinstance(name, Hashable) or (v := self._variables.get(name)) is None:
             raise ValueError(f"{argument} names {name!r}, which is not a variable of the graph.")
         return v
 

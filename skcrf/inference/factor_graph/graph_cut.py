@@ -9,7 +9,7 @@ from skcrf._typing import Floats, Ints, Vector
 from skcrf.inference.factor_graph._flow import first_non_metric
 from skcrf.inference.factor_graph.cuts import best_labels, cuts_apply
 from skcrf.inference.factor_graph.feasibility import any_assignment, prune
-from skcrf.inference.factor_graph.potentials import Potentials, Scope
+from skcrf.inference.factor_graph.potentials import Potentials
 from skcrf.inference.factor_graph.results import Diagnostics, Options
 from skcrf.inference.factor_graph.storage import Block
 
@@ -17,7 +17,7 @@ from skcrf.inference.factor_graph.storage import Block
 class Unsuitable(ValueError):
     """A factor that cuts cannot represent; the caller knows its variables' names."""
 
-    def __init__(self, scope: Scope, reason: str) -> None:
+    def __init__(self, scope: Ints, reason: str) -> None:
         super().__init__(reason)
         self.scope = scope
 
@@ -61,18 +61,19 @@ def from_blocks(sizes: Ints, blocks: list[Block], fixed: Mapping[int, int]) -> P
 
 def decode(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
     _check(model)
-    model, width = prune(model), max(model.sizes)
+    model, width = prune(model), int(model.sizes.max())
     unary = np.full((len(model.sizes), width), -np.inf)
-    unary[np.arange(width) < np.array(model.sizes)[:, None]] = np.concatenate(model.unary)
+    unary[np.arange(width) < model.sizes[:, None]] = model.unary
     # Copies of the last state, which the unary scores forbid, keep a narrow table metric.
-    tables = [
-        t if len(t) == width else np.pad(t, (0, width - len(t)), "edge") for _, t in model.factors
-    ]
-    edges = np.array([scope for scope, _ in model.factors], dtype=np.intc).reshape(-1, 2)
-    pairwise = Pairwise(unary, edges, np.reshape(tables, (-1, width, width)), np.arange(len(edges)))
-    states, diagnostics = pairwise.decode(options, any_assignment(model) if width > 2 else None)
-    low, high = diagnostics.lower_bound + model.constant, diagnostics.upper_bound + model.constant
-    return states, diagnostics._replace(lower_bound=low, upper_bound=high)
+    edges, tables = (
+        np.zeros((len(model.joint), 2), np.intc),
+        np.zeros((len(model.joint), width, width)),
+    )
+    for numbers, scopes, narrow, _ in model.stacks:
+        rows, states = numbers - len(unary), np.arange(width).clip(max=narrow.shape[1] - 1)
+        edges[rows], tables[rows] = scopes, narrow[:, states[:, None], states]
+    pairwise = Pairwise(unary, edges, tables, np.arange(len(edges)))
+    return pairwise.decode(options, any_assignment(model) if width > 2 else None)
 
 
 def n_labels(model: Potentials) -> int | None:
@@ -81,17 +82,17 @@ def n_labels(model: Potentials) -> int | None:
         _check(model)
     except Unsuitable:
         return None
-    return max(model.sizes)
+    return int(model.sizes.max())
 
 
 def _check(model: Potentials) -> None:
-    for scope, table in model.factors:
-        if table.ndim != 2 or table.shape[0] != table.shape[1]:
-            raise Unsuitable(scope, "is not on two variables with the same number of states")
-        if first_non_metric(np.ascontiguousarray(table)[None]) is not None:
-            kind = "submodular" if len(table) == 2 else "metric"
+    for _, scopes, tables, slots in model.stacks:
+        if len(slots) != 2 or tables.shape[1] != tables.shape[2]:
+            raise Unsuitable(scopes[0], "is not on two variables with the same number of states")
+        if (row := first_non_metric(np.ascontiguousarray(tables))) is not None:
+            kind = "submodular" if tables.shape[1] == 2 else "metric"
             raise Unsuitable(
-                scope,
+                scopes[row],
                 f"is not {kind}: its log table t needs a finite diagonal and "
                 "t[a, a] + t[b, c] >= t[b, a] + t[a, c] for all states a, b and c",
             )

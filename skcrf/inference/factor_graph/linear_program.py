@@ -12,16 +12,9 @@ from scipy import sparse
 from scipy.optimize import LinearConstraint, OptimizeResult, linprog, milp
 
 from skcrf._typing import Floats, Ints, Mask
-from skcrf.inference.factor_graph.feasibility import Domains, allowed_entries, find_assignment
-from skcrf.inference.factor_graph.potentials import (
-    Factor,
-    Impossible,
-    Potentials,
-    along,
-    other_axes,
-)
+from skcrf.inference.factor_graph.feasibility import find_assignment
+from skcrf.inference.factor_graph.potentials import Impossible, Potentials, along
 from skcrf.inference.factor_graph.results import Diagnostics, Options, exactly
-from skcrf.inference.factor_graph.stacks import Stacks
 
 OUT_OF_TIME, INFEASIBLE = 1, 2
 MOST_ENTRIES = 1_000_000  # HiGHS takes a gigabyte here, and its time grows faster than the size.
@@ -46,15 +39,14 @@ class Program(NamedTuple):
 
 def is_in_reach(model: Potentials) -> bool:
     """Tell whether the relaxation is not huge, and its scores are within the solver's precision."""
-    tables = [*model.unary, *(table for _, table in model.factors)]
-    return sum(table.size for table in tables) <= MOST_ENTRIES and all(
-        np.ptp(table[table > -np.inf]) <= MOST_SPREAD for table in tables
-    )
+    if len(model.arrays.values) > MOST_ENTRIES:
+        return False
+    costs, _ = _costs(model)
+    return bool(costs[costs < np.inf].max() <= MOST_SPREAD)
 
 
 def relaxed(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
-    stacked = Stacks(model)
-    program = _program(stacked)
+    program = _program(model)
     result = linprog(
         program.cost,
         A_eq=program.matrix,
@@ -64,16 +56,7 @@ def relaxed(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
     )
     if result.status == OUT_OF_TIME:
         raise OutOfTime
-    single, joint = _solution(stacked, program, result)
-
-    def given_earlier_choices(v: int, alive: Domains) -> Floats:
-        mass = single[v].copy()
-        for f in model.touching[v]:
-            axes = other_axes(model.factors[f].scope.index(v), joint[f].ndim)
-            mass += (joint[f] * allowed_entries(model, f, alive)).sum(axes)
-        return mass
-
-    states = find_assignment(model, given_earlier_choices)
+    states = find_assignment(model, _solution(program, result), add=True)
     # Weak duality holds for any multipliers, so the bound owes nothing to the solver's tolerances.
     dual = result.eqlin.marginals
     least = dual @ program.target + np.minimum(program.cost - program.matrix.T @ dual, 0).sum()
@@ -81,42 +64,40 @@ def relaxed(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
     bound = max(score, float(program.offset - least / program.scale))
     diagnostics = Diagnostics(lower_bound=score, upper_bound=bound)
     # The proof compares costs, in which neither a large offset nor a tiny unit can hide a gap.
-    centred = Potentials(
-        [scores - scores.max() for scores in model.unary],
-        [Factor(scope, table - table.max()) for scope, table in model.factors],
-    )
-    proven = isclose(-program.scale * centred.score(states), least, rel_tol=1e-12, abs_tol=1e-7)
+    cost = program.scale * model.with_values(_costs(model)[0]).score(states)
+    proven = isclose(cost, least, rel_tol=1e-12, abs_tol=1e-7)
     return states, diagnostics._replace(exact=proven and diagnostics.tight)
 
 
 def integral(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
-    stacked = Stacks(model)
-    program = _program(stacked)
+    program = _program(model)
     result = milp(
         program.cost,
         constraints=LinearConstraint(program.matrix, program.target, program.target),
-        integrality=np.flatnonzero(program.allowed) < len(stacked.unary),  # the entries follow suit
+        integrality=np.flatnonzero(program.allowed) < len(model.unary),  # the entries follow suit
         options={"mip_rel_gap": 0, "time_limit": options.seconds},
     )
     if result.status == OUT_OF_TIME and result.x is None:
         raise OutOfTime
-    states = np.array([mass.argmax() for mass in _solution(stacked, program, result)[0]])
+    states = model.argmax(_solution(program, result)[: len(model.unary), None])[:, 0]
     if result.success:
         return states, exactly(model.score(states))
     bound = float(program.offset - result.mip_dual_bound / program.scale)
     return states, Diagnostics(converged=False, lower_bound=model.score(states), upper_bound=bound)
 
 
-def _program(stacked: Stacks) -> Program:
-    n_rows, n_columns = len(stacked.starts), len(stacked.unary)
-    peaks = np.maximum.reduceat(stacked.unary, stacked.starts)
-    costs, offset = [peaks[stacked.owner] - stacked.unary], stacked.model.constant + peaks.sum()
+def _costs(model: Potentials) -> tuple[Floats, float]:
+    """Return what each entry lacks of its table's best, and the sum of those best."""
+    values, offsets = model.arrays.values, model.arrays.offsets
+    peaks = np.maximum.reduceat(values, offsets)
+    return peaks.repeat(np.diff(offsets, append=len(values))) - values, peaks.sum()
+
+
+def _program(model: Potentials) -> Program:
+    n_rows, n_columns, (cost, offset) = len(model.starts), len(model.unary), _costs(model)
     # Each block of the matrix has rows, columns, and one coefficient.
-    blocks: list[tuple[Ints, Ints, int]] = [(stacked.owner, np.arange(n_columns), 1)]
-    for _, _, tables, slots in stacked.stacks:
-        peaks = tables.reshape(len(tables), -1).max(axis=1)
-        costs.append((peaks - tables.T).T.ravel())
-        offset += peaks.sum()
+    blocks: list[tuple[Ints, Ints, int]] = [(model.owner, np.arange(n_columns), 1)]
+    for _, _, tables, slots in model.stacks:
         entries = n_columns + np.arange(tables.size)
         n_columns += tables.size
         for axis, states in enumerate(slots):
@@ -127,7 +108,6 @@ def _program(stacked: Stacks) -> Program:
     rows, columns, signs = zip(*blocks, strict=True)
     values = np.repeat(np.array(signs, dtype=float), [len(block) for block in rows])
     matrix = sparse.csc_matrix((values, (np.concatenate(rows), np.concatenate(columns))))
-    cost = np.concatenate(costs)
     allowed = cost < np.inf
     if (spread := cost[allowed].max()) > MOST_SPREAD:
         raise ValueError(
@@ -135,14 +115,12 @@ def _program(stacked: Stacks) -> Program:
             f"{MOST_SPREAD:g}. To forbid a combination, give it -inf; otherwise scale all down."
         )
     scale = max(1.0, LEAST_SPREAD / (spread or 1))
-    target = (np.arange(n_rows) < len(stacked.starts)).astype(float)
+    target = (np.arange(n_rows) < len(model.starts)).astype(float)
     return Program(scale * cost[allowed], matrix[:, allowed], target, allowed, offset, scale)
 
 
-def _solution(
-    stacked: Stacks, program: Program, result: OptimizeResult
-) -> tuple[list[Floats], list[Floats]]:
-    """Return the mass on each variable's states and on each factor's entries."""
+def _solution(program: Program, result: OptimizeResult) -> Floats:
+    """Return the mass on each state and each entry."""
     if result.status == INFEASIBLE:
         raise Impossible
     if not result.success and result.status != OUT_OF_TIME:
@@ -152,7 +130,4 @@ def _solution(
         )
     mass = np.zeros(len(program.allowed))
     mass[program.allowed] = result.x
-    tables = [stack.tables for stack in stacked.stacks]
-    single, *joint, _ = np.split(mass, np.cumsum([len(stacked.unary), *(t.size for t in tables)]))
-    masses = (part.reshape(table.shape) for part, table in zip(joint, tables, strict=True))
-    return stacked.by_variable(single), stacked.by_factor(masses)
+    return mass

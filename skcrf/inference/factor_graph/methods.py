@@ -1,6 +1,5 @@
 """Which method answers which query, and how "auto" chooses. Inexact engines get a pruned model."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,15 +9,16 @@ import numpy as np
 from skcrf._memory import memory_limit
 from skcrf._typing import Floats, Ints
 from skcrf.inference.factor_graph import belief_propagation, gibbs, graph_cut, mean_field, search
+from skcrf.inference.factor_graph._scopes import fold
 from skcrf.inference.factor_graph.exact import CliqueTree
 from skcrf.inference.factor_graph.feasibility import any_assignment, prune
-from skcrf.inference.factor_graph.potentials import Potentials, sum_to
+from skcrf.inference.factor_graph.potentials import Arrays, Potentials, bounds_of
 from skcrf.inference.factor_graph.results import (
-    Beliefs,
     Diagnostics,
     LogPartition,
     Options,
     Query,
+    Rows,
     with_method,
 )
 from skcrf.inference.factor_graph.tables import Conditioned
@@ -79,9 +79,7 @@ def choose(query: Query, method: str, given: Conditioned) -> Plan:
     return Plan("junction_tree" if method == "auto" else method, given, tree)
 
 
-def plan_marginals(
-    method: str, given: Conditioned, wanted: list[int]
-) -> list[tuple[Plan, list[int]]]:
+def plan_marginals(method: str, given: Conditioned, wanted: Ints) -> list[tuple[Plan, Ints]]:
     """Return one plan for all the wanted variables or, if that is dearer, several for some each.
 
     In a Bayesian network a variable needs only its ancestors and those of the evidence, which may
@@ -92,42 +90,42 @@ def plan_marginals(
     whole = given.triangulate("marginals", _limit(method), merge=method != "elimination")
     budget = whole.entries if whole.fits(_limit(method)) else np.inf
     overhead = PART_COST + PART_COST_OF_VARIABLE * len(given.states)
-    if len(wanted) > 1 and budget > 10 * overhead and given.tables.conditionals:
-        left, parts = dict.fromkeys(wanted), []
-        for v in [*given.tables.conditionals, *wanted]:
-            if v in left and budget > 0:
-                part = given.without_barren([v])
+    if len(wanted) > 1 and budget > 10 * overhead and len(barren := given.barren()):
+        left, parts = np.zeros(len(given.states), dtype=bool), []
+        left[wanted] = True
+        for v in np.r_[given.tables.last[barren], wanted][:, None]:
+            if budget <= 0:
+                break
+            if left[v]:
+                part = given.without_barren(v)
                 tree = part.triangulate("marginals", _limit(method), merge=method != "elimination")
                 budget -= tree.entries + overhead if tree.entries < whole.entries else np.inf
-                found = [
-                    u for u in np.flatnonzero(part.states == given.states).tolist() if u in left
-                ]
-                parts.append((part, found))
-                for u in found:
-                    del left[u]
+                parts.append((part, found := np.flatnonzero(left & (part.states == given.states))))
+                left[found] = False
         if budget > 0:
             with suppress(Intractable):
                 return [(choose("marginals", method, part), found) for part, found in parts]
     return [(choose("marginals", method, given), wanted)]
 
 
-def marginals(
-    given: Conditioned, wanted: list[int], options: Options
-) -> tuple[list[Floats], Diagnostics]:
-    found: dict[int, Floats] = {}
-    for (method, part, tree), variables in plan_marginals(options.method, given, wanted):
+def marginals(given: Conditioned, wanted: Ints, options: Options) -> tuple[Rows, Diagnostics]:
+    sizes = given.tables.arrays.sizes
+    bounds, starts = bounds_of(sizes[wanted]), np.empty_like(sizes)
+    single, starts[wanted] = np.zeros(bounds[-1]), bounds[:-1]
+    plans = plan_marginals(options.method, given, wanted)
+    for (_, part, tree), variables in plans:
         if tree:
-            single, diagnostics = CliqueTree(part, tree).marginals(variables)
+            places = np.full(len(sizes), -1)
+            places[variables] = starts[variables]
+            diagnostics = CliqueTree(part, tree).marginals(places, single)
         else:
-            beliefs, diagnostics = MARGINALS[method](prune(part.model), options)
-            single = [_marginal(part, beliefs, (v,)) for v in variables]
-        found.update(zip(variables, single, strict=True))
-    return [found[v] for v in wanted], with_method(diagnostics, method)
+            each = np.arange(len(sizes) + 1)
+            alone = Arrays(sizes, each, each, starts, single)
+            diagnostics = _approximate(part, options, alone, variables, each)
+    return _normalized(single, bounds), with_method(diagnostics, plans[0][0].method)
 
 
-def some_marginals(
-    given: Conditioned, wanted: list[int], options: Options
-) -> tuple[list[Floats], Diagnostics]:
+def some_marginals(given: Conditioned, wanted: Ints, options: Options) -> tuple[Rows, Diagnostics]:
     """As `marginals`, without what cannot affect the answer; so nothing is known about log Z."""
     near, far = given.without_barren(wanted).split(wanted)
     if len(hard := far.factors[given.tables.hard[far.factors]]):  # They may rule everything out.
@@ -140,14 +138,17 @@ def some_marginals(
     return single, diagnostics._replace(lower_bound=-np.inf, upper_bound=np.inf)
 
 
-def factor_marginals(given: Conditioned, options: Options) -> tuple[list[Floats], Diagnostics]:
+def factor_marginals(given: Conditioned, options: Options) -> tuple[Rows, Diagnostics]:
     method, given, tree = choose("marginals", options.method, given)
+    arrays, bounds = given.tables.arrays, bounds_of(given.tables.lengths)
+    places, joint = bounds[:-1], np.zeros(bounds[-1])
     if tree:
-        joint, diagnostics = CliqueTree(given, tree).factor_marginals()
+        nowhere = np.full(len(arrays.sizes), -1)
+        diagnostics = CliqueTree(given, tree).marginals(nowhere, joint[:0], places, joint)
     else:
-        beliefs, diagnostics = MARGINALS[method](prune(given.model), options)
-        joint = [_marginal(given, beliefs, scope) for scope in given.tables.scopes]
-    return joint, with_method(diagnostics, method)
+        each = arrays._replace(offsets=places, values=joint)
+        diagnostics = _approximate(given, options, each, given.factors, given.model.homes)
+    return _normalized(joint, bounds), with_method(diagnostics, method)
 
 
 def log_partition(given: Conditioned, options: Options) -> LogPartition:
@@ -155,7 +156,7 @@ def log_partition(given: Conditioned, options: Options) -> LogPartition:
     if tree:
         value, diagnostics = CliqueTree(given, tree).log_partition()
     else:
-        (_, _, value), diagnostics = VARIATIONAL[method](prune(given.model), options)
+        (_, value), diagnostics = VARIATIONAL[method](prune(given.model), options)
     answer = LogPartition(value)
     answer.diagnostics = with_method(diagnostics, method)
     return answer
@@ -205,23 +206,26 @@ def _limit(method: str) -> float:
     return min(AUTO_BYTES, memory_limit()) if method == "auto" else memory_limit()
 
 
-def _marginal(given: Conditioned, beliefs: Beliefs, scope: Sequence[int]) -> Floats:
-    """Read a variable's or a factor's marginal off the beliefs of the conditioned model."""
-    model, free = given.model, [v for v in scope if v not in given.fixed]
-    joint = np.zeros(given.tables.arrays.sizes[list(scope)])
-    observed = tuple(given.fixed.get(v, slice(None)) for v in scope)
-    if len(free) > 1:
-        host = model.host(free)
-        joint[observed] = sum_to(beliefs.factors[host], model.factors[host].scope, free)
-    else:
-        joint[observed] = beliefs.variables[free[0]] if free else 1
-    return joint
+def _approximate(
+    given: Conditioned, options: Options, tables: Arrays, factors: Ints, homes: Ints
+) -> Diagnostics:
+    """Fill the tables of some factors with their marginals, from the beliefs of their homes."""
+    beliefs, diagnostics = MARGINALS[options.method](prune(given.model), options)
+    hosts = given.model.arrays._replace(values=beliefs.probabilities)
+    fold(tables, factors, given.states, hosts, homes, back=True)
+    return diagnostics
+
+
+def _normalized(values: Floats, bounds: Ints) -> Rows:
+    """Divide out the rounding, so that certainty is exactly 1."""
+    values /= np.add.reduceat(values, bounds[:-1]).repeat(bounds[1:] - bounds[:-1])
+    return Rows(values, bounds)
 
 
 def _refusal(query: Query, model: Potentials, found: Triangulation, limit: float) -> str:
     """Give the size, and only those methods that take this graph."""
     unsuited = {
-        "mean_field": bool(model.hard),
+        "mean_field": model.is_constrained,
         "gibbs": "gibbs" in OTHER_METHODS[query] and gibbs.safe_states(model) is None,
         "graph_cut": query == "map" and graph_cut.n_labels(model) is None,
     }

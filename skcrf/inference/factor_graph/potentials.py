@@ -1,15 +1,16 @@
 """The form in which engines see a graph: numbered variables, with the evidence already applied."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skcrf._memory import check_memory
-from skcrf._typing import Floats, Ints
+from skcrf._typing import Floats, Ints, Mask
+from skcrf.inference.factor_graph._elimination import edges_of
+from skcrf.inference.factor_graph._scopes import colour, find_hosts, fold, spanning_forest
 
 Scope = tuple[int, ...]
 Entry = TypeVar("Entry", bound=np.generic)
@@ -18,6 +19,23 @@ Entry = TypeVar("Entry", bound=np.generic)
 class Factor(NamedTuple):
     scope: Scope
     table: Floats
+
+
+class Arrays(NamedTuple):
+    sizes: Ints  # (n_variables,)
+    starts: Ints  # (n_factors + 1,) where each scope starts in `variables`
+    variables: Ints
+    offsets: Ints  # (n_factors,) where each table starts in `values`; several may share one
+    values: Floats
+
+
+class Stack(NamedTuple):
+    """Factors of one shape. The arrays are in Fortran order, so NumPy loops along the factors."""
+
+    numbers: Ints  # (n_factors,)
+    scopes: Ints  # (n_factors, arity)
+    tables: Floats  # (n_factors, *shape)
+    slots: list[Ints]  # per axis, (n_factors, n_states) places in the vector of states
 
 
 class Impossible(ValueError):
@@ -30,105 +48,161 @@ class Impossible(ValueError):
 
 @dataclass(frozen=True)
 class Potentials:
-    """score(x) = constant + sum of unary[v][x[v]] + sum of table[x[scope]].
+    """Factor v is on variable v alone, and the others follow in stacks of one shape.
 
-    Scopes are ascending, hold two or more variables of two or more states, and are not nested.
+    Their scopes are ascending, hold variables of two or more states, and are not nested.
     """
 
-    unary: list[Floats]
-    factors: list[Factor]
-    constant: float = 0.0
+    arrays: Arrays
+    groups: list[Ints]  # the factors of each stack
+    joint: Ints  # the factors of all stacks, in the graph's order
+    homes: Ints  # for each factor of the graph, the one that it was added to
+
+    @property
+    def sizes(self) -> Ints:
+        return self.arrays.sizes
+
+    @property
+    def starts(self) -> Ints:
+        """Where each variable starts in the vector of states."""
+        return self.arrays.offsets[: len(self.sizes)]
 
     @cached_property
-    def sizes(self) -> list[int]:
-        return [len(scores) for scores in self.unary]
+    def owner(self) -> Ints:
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    @property
+    def unary(self) -> Floats:
+        return self.arrays.values[: len(self.owner)]
 
     @cached_property
-    def touching(self) -> list[list[int]]:
-        """For each variable, the numbers of its factors."""
-        touching: list[list[int]] = [[] for _ in self.unary]
-        for f, (scope, _) in enumerate(self.factors):
-            for v in scope:
-                touching[v].append(f)
-        return touching
+    def stacks(self) -> list[Stack]:
+        sizes, starts, variables, offsets, values = self.arrays
+        stacks = []
+        for numbers in self.groups:
+            scopes = variables[starts[numbers[0]] : starts[numbers[-1] + 1]].reshape(
+                len(numbers), -1
+            )
+            shape = len(numbers), *sizes[scopes[0]]
+            tables = values[offsets[numbers[0]] :][: np.prod(shape)].reshape(shape)
+            stacks.append(self._stack(numbers, scopes, tables))
+        return stacks
+
+    def _stack(self, numbers: Ints, scopes: Ints, tables: Floats) -> Stack:
+        slots = [(self.starts[v] + np.arange(self.sizes[v[0]])[:, None]).T for v in scopes.T]
+        return Stack(numbers, scopes, np.asfortranarray(tables), slots)
 
     @cached_property
-    def hard(self) -> set[int]:
-        """The numbers of the factors that forbid something."""
-        return {f for f, (_, table) in enumerate(self.factors) if table.min() == -np.inf}
+    def hard(self) -> Mask:
+        """Which factors forbid something."""
+        return np.minimum.reduceat(self.arrays.values, self.arrays.offsets) == -np.inf
+
+    @property
+    def is_constrained(self) -> bool:
+        return bool(self.hard[len(self.sizes) :].any())
 
     @cached_property
-    def neighbours(self) -> list[set[int]]:
-        return [
-            {u for f in factors for u in self.factors[f].scope} - {v}
-            for v, factors in enumerate(self.touching)
-        ]
-
-    def host(self, scope: Sequence[int]) -> int:
-        """Return the number of the widest factor that holds all of `scope`."""
-        nearby, wanted = min((self.touching[v] for v in scope), key=len), set(scope)
-        holders = (f for f in nearby if wanted.issubset(self.factors[f].scope))
-        return max(holders, key=lambda f: len(self.factors[f].scope))
-
-    def score(self, states: Ints) -> float:
-        x = states.tolist()
-        unary = sum(scores[state] for scores, state in zip(self.unary, x, strict=True))
-        joint = sum(table[tuple(x[v] for v in scope)] for scope, table in self.factors)
-        return float(self.constant + unary + joint)
-
-    def spanning_forest(self, candidates: Iterable[int]) -> list[int]:
-        """Take each candidate factor in turn unless it closes a loop (Kruskal)."""
-        leader = list(range(len(self.unary)))
-
-        def find(v: int) -> int:
-            while leader[v] != v:
-                leader[v] = leader[leader[v]]
-                v = leader[v]
-            return v
-
-        forest = []
-        for f in candidates:
-            roots = [find(v) for v in self.factors[f].scope]
-            if len(set(roots)) == len(roots):
-                forest.append(f)
-                for root in roots:
-                    leader[root] = roots[0]
-        return forest
+    def edges(self) -> Ints:
+        """The pairs of neighbours, sorted, each with its later variable first."""
+        later, earlier = edges_of(self.arrays.starts, self.arrays.variables, self.joint).T
+        return np.stack(np.divmod(np.sort(later * len(self.sizes) + earlier), len(self.sizes)), 1)
 
     def is_forest(self) -> bool:
-        return len(self.spanning_forest(range(len(self.factors)))) == len(self.factors)
+        return len(spanning_forest(self.arrays, self.joint)) == len(self.joint)
+
+    def with_values(self, values: Floats) -> Self:
+        return replace(self, arrays=self.arrays._replace(values=values))
+
+    def score(self, states: Ints) -> float:
+        joint = (t[np.arange(len(t)), *states[scopes.T]].sum() for _, scopes, t, _ in self.stacks)
+        return float(self.unary[self.starts + states].sum() + sum(joint))
+
+    def softmax(self, scores: Floats) -> Floats:
+        """Normalize the states of each variable."""
+        weights = np.exp(scores - np.maximum.reduceat(scores, self.starts)[self.owner])
+        return weights / np.add.reduceat(weights, self.starts)[self.owner]
+
+    def argmax(self, scores: Floats) -> Ints:
+        """Return each variable's best state, for each column of scores; the last, if they tie."""
+        won = scores == np.maximum.reduceat(scores, self.starts)[self.owner]
+        places = np.maximum.reduceat(won * np.arange(len(scores))[:, None], self.starts)
+        return places - self.starts[:, None]
+
+    def conditionals(self, stacks: list[Stack], states: Ints) -> Floats:
+        """Score the states of one colour, given each column of the other variables' `states`."""
+        n = states.shape[1]
+        scores = np.repeat(self.unary[:, None], n, axis=1)
+        for _, scopes, tables, slots in stacks:
+            given = (np.arange(len(tables))[:, None], *states[scopes.T[:-1]])
+            cells = slots[-1][:, None, :] * n + np.arange(n)[:, None]
+            scores += np.bincount(cells.ravel(), tables[given].ravel(), scores.size).reshape(-1, n)
+        return scores
+
+    def scatter(self, slots: Ints, values: Floats) -> Floats:
+        return np.asarray(np.bincount(slots.ravel("F"), values.ravel("F"), len(self.owner)), float)
+
+    @cached_property
+    def independent_sets(self) -> list[tuple[Mask, list[Stack]]]:
+        """The colours of the graph: variables of one colour can be updated at once.
+
+        Each colour has a mask of its variables, and their factors with that variable's axis last.
+        """
+        colours = colour(len(self.sizes), self.edges)
+        return [(colours == c, self._facing(colours == c)) for c in range(colours.max() + 1)]
+
+    def _facing(self, members: Mask) -> list[Stack]:
+        facing = []
+        for numbers, scopes, tables, slots in self.stacks:
+            for axis in range(len(slots)):
+                if (rows := members[scopes[:, axis]]).any():
+                    axes = [*range(axis), *range(axis + 1, len(slots)), axis]
+                    turned = np.moveaxis(tables[rows], axis + 1, -1)
+                    facing.append(self._stack(numbers[rows], scopes[rows][:, axes], turned))
+        return facing
 
 
-def condition(
-    sizes: Sequence[int], factors: Iterable[tuple[Scope, Floats]], fixed: Mapping[int, int]
-) -> Potentials:
-    """Add each factor to one that contains it. A fixed variable keeps one state, and no factor."""
-    fixed = {v: 0 for v, size in enumerate(sizes) if size == 1} | dict(fixed)
-    unary = [np.zeros(1 if v in fixed else size) for v, size in enumerate(sizes)]
-    joint: dict[Scope, Floats] = {}
-    constant = 0.0
-    for scope, table in factors:
-        free = [v for v in scope if v not in fixed]
-        if len(free) < len(scope):
-            table = table[tuple(fixed.get(v, slice(None)) for v in scope)]
-        if not free:
-            constant += float(table)
-        elif len(free) == 1:
-            unary[free[0]] += table
-        else:
-            key = tuple(sorted(free))
-            table = table.transpose([free.index(v) for v in key])
-            joint[key] = joint[key] + table if key in joint else table
-    if constant == -np.inf:
-        raise Impossible
-    model = Potentials(unary, [Factor(*item) for item in joint.items()])
-    # Nested scopes would be the shortest of loops, and the worst for message passing.
-    widest = max(map(len, joint), default=0)
-    for scope, table in model.factors:
-        if len(scope) < widest and (host := model.factors[model.host(scope)].scope) != scope:
-            joint[host] = joint[host] + align(table, scope, host)
-            del joint[scope]
-    return Potentials(unary, [Factor(*item) for item in joint.items()], constant)
+def condition(graph: Arrays, factors: Ints, states: Ints, sizes: Ints) -> Potentials:
+    """Add each factor to the widest that contains it, given the `states` that are not negative.
+
+    Nested scopes would be the shortest of loops, and the worst for message passing. A variable that
+    is held keeps one state, which takes the score of factors that have no free variable.
+    """
+    n, numbers = len(sizes), np.arange(len(graph.offsets))
+    owners = numbers.repeat(np.diff(graph.starts))
+    free = (sizes[graph.variables] > 1) & np.isin(owners, factors, kind="table")
+    owners, variables = np.divmod(np.sort(owners[free] * n + graph.variables[free]), n)
+    starts = bounds_of(arities := np.bincount(owners, minlength=len(numbers)))
+    hosts, homes = find_hosts(starts, variables, n), graph.variables[graph.starts[:-1]]
+    homes[arities == 1] = variables[starts[:-1][arities == 1]]
+    kept = np.flatnonzero((hosts == numbers) & (arities > 1))
+    by_shape = []
+    for arity in np.flatnonzero(np.bincount(arities[kept])):
+        some = kept[arities[kept] == arity]
+        scopes = variables[starts[some, None] + np.arange(arity)]
+        order = np.lexsort(sizes[scopes].T)
+        cuts = np.flatnonzero(np.diff(sizes[scopes[order]], axis=0).any(axis=1)) + 1
+        by_shape += [(some[rows], scopes[rows]) for rows in np.split(order, cuts)]
+    stacked, groups = [np.arange(n)[:, None]], []
+    for some, scopes in sorted(by_shape, key=lambda stack: stack[0][0]):
+        homes[some], n = n + np.arange(len(some)), n + len(some)
+        stacked.append(scopes)
+        groups.append(homes[some])
+    counts, widths = np.array([scopes.shape for scopes in stacked]).T
+    starts, variables = bounds_of(widths.repeat(counts)), flat(stacked)
+    offsets = bounds_of(np.multiply.reduceat(sizes[variables], starts[:-1]))
+    arrays = Arrays(sizes, starts, variables, offsets[:-1], np.zeros(offsets[-1]))
+    fold(graph, factors, states, arrays, homes[hosts], back=False)
+    return Potentials(arrays, groups, homes[kept], homes[hosts])
+
+
+def flat(arrays: list[NDArray[Entry]]) -> NDArray[Entry]:
+    """Join arrays into one vector. A vector of states, and then a model's stacks, give `values`."""
+    return np.concatenate(arrays, axis=None)
+
+
+def bounds_of(lengths: Ints) -> Ints:
+    """Return where each of some runs starts, and where the last one stops."""
+    return np.concatenate([[0], lengths.cumsum()])
 
 
 def empty_sample(n_variables: int, n_samples: int) -> Ints:
@@ -147,19 +221,6 @@ def draw_rows(probabilities: Floats, columns: Ints, uniform: Floats) -> Ints:
         reached = cumulative[middle, columns] >= target
         low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
     return high
-
-
-def align(table: Floats, scope: Sequence[int], axes: Sequence[int]) -> Floats:
-    """Shape a table on `scope` to broadcast against one on `axes`."""
-    turned = table.transpose([scope.index(v) for v in axes if v in scope])
-    return turned[*[slice(None) if v in scope else None for v in axes]]
-
-
-def sum_to(table: Floats, axes: Sequence[int], scope: Sequence[int]) -> Floats:
-    """Sum a table on `axes` down to one on `scope`."""
-    kept = [v for v in axes if v in scope]
-    summed = np.add.reduce(table, tuple([axis for axis, v in enumerate(axes) if v not in scope]))
-    return summed.transpose([kept.index(v) for v in scope])
 
 
 def along(values: NDArray[Entry], axis: int, arity: int) -> NDArray[Entry]:

@@ -1,10 +1,13 @@
 """What the engines are told, and what they answer."""
 
+from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, pairwise
 from math import inf, isclose
 from numbers import Integral
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,6 +19,7 @@ from skcrf._typing import Floats, Ints
 Query = Literal["marginals", "log_partition", "map", "sample"]
 RandomSource = int | np.random.Generator | None
 T = TypeVar("T", int, Floats, Ints)
+Row = TypeVar("Row", covariant=True)
 
 _BELOW_ONE = Rule(lambda value: is_number(value) and 0 <= value < 1, "at least 0 and below 1")
 _RULES = {
@@ -103,15 +107,59 @@ def with_method(diagnostics: Diagnostics, method: str) -> Diagnostics:
 
 
 class Beliefs(NamedTuple):
-    """Marginals in the order of a model's variables and factors, and the estimate of log Z."""
+    """Marginals, laid out like the values of a model, and the estimate of log Z."""
 
-    variables: list[Floats]
-    factors: list[Floats]
+    probabilities: Floats
     log_partition: float
 
 
+class Packed(Protocol[Row]):
+    """Answers in one buffer, which NumPy can take whole."""
+
+    def __getitem__(self, row: int, /) -> Row: ...
+    def __iter__(self) -> Iterator[Row]: ...
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Vectors of different lengths, one after the other."""
+
+    values: Floats
+    bounds: Ints
+
+    def __getitem__(self, row: int) -> Floats:
+        return self.values[self.bounds[row] : self.bounds[row + 1]]
+
+    def __iter__(self) -> Iterator[Floats]:
+        return (self.values[start:stop] for start, stop in pairwise(self.bounds.tolist()))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
+        lengths = np.diff(self.bounds)[:, None]
+        padded = np.zeros((len(lengths), lengths.max(initial=0)), dtype)
+        padded[np.arange(padded.shape[1]) < lengths] = self.values
+        return padded
+
+
+class _ByValue(Mapping[Hashable, T]):
+    """Answers by variable, which compare by their values and give NumPy those, not the keys."""
+
+    diagnostics: Diagnostics
+
+    @abstractmethod
+    def to_array(self) -> Floats | Ints: ...
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats | Ints:
+        return np.asarray(self.to_array(), dtype)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        same = (key in other and np.array_equal(self[key], other[key]) for key in self)
+        return len(self) == len(other) and all(same)
+
+
 @public("skcrf.inference")
-class ByVariable(dict[Hashable, T]):
+class ByVariable(dict[Hashable, T], _ByValue[T]):
     """A dict of answers by variable, or by tuple of variables.
 
     Attributes
@@ -119,8 +167,8 @@ class ByVariable(dict[Hashable, T]):
     diagnostics : Diagnostics
     """
 
-    diagnostics: Diagnostics
     _is_as_asked = False  # whether the caller gave the keys their order
+    __eq__, __ne__ = _ByValue.__eq__, object.__ne__
 
     def to_array(self) -> Floats | Ints:
         """Stack the answers, padded with zeros to one shape, in an array of (n_variables, ...).
@@ -146,41 +194,46 @@ def _padded(rows: list[Floats | Ints]) -> Floats | Ints:
 
 
 @public("skcrf.inference")
-class ByIndex(Mapping[Hashable, int]):
-    """The states of the variables 0, 1, ..., which `add_factors` made: a mapping over one array.
+class ByIndex(_ByValue[T]):
+    """Answers for the variables 0, 1, ... that `add_factors` made: a mapping over one array.
 
     Attributes
     ----------
     diagnostics : Diagnostics
     """
 
-    def __init__(self, states: Ints, diagnostics: Diagnostics) -> None:
-        self._states, self.diagnostics = states, diagnostics
+    def __init__(self, keys: range | Ints, rows: Packed[T], diagnostics: Diagnostics) -> None:
+        self._keys, self.diagnostics = keys, diagnostics
+        self._rows: Packed[T] = rows
 
     def __repr__(self) -> str:
-        return f"<ByIndex: {self._states}>"
+        shown = (f"{key}: {self[key]!r}" for key in islice(self, 6))
+        return f"<ByIndex of {len(self):,}: {{{', '.join(shown)}{', ...' * (len(self) > 6)}}}>"
 
     def __len__(self) -> int:
-        return len(self._states)
+        return len(self._keys)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(range(len(self)))
+        return map(int, self._keys)
 
-    def __getitem__(self, variable: Hashable) -> int:
-        if (index := index_of(variable, len(self))) is None:
+    def __getitem__(self, variable: Hashable) -> T:
+        is_whole = isinstance(self._keys, range)
+        if (
+            row := index_of(variable, len(self)) if is_whole else self._asked.get(variable)
+        ) is None:
             raise KeyError(variable)
-        return int(self._states[index])
+        return self._rows[row]
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Ints:
-        """Give NumPy the states, where it would otherwise take the keys."""
-        return np.array(self._states, dtype=dtype)
+    @cached_property
+    def _asked(self) -> dict[Hashable, int]:
+        return {variable: row for row, variable in enumerate(self)}
 
-    def to_array(self) -> Ints:
-        """Return the states as an array of shape (n_variables,)."""
-        return self._states.copy()
+    def to_array(self) -> Floats | Ints:
+        """Stack the answers in order, padded with zeros, in an array of (n_variables, ...)."""
+        return np.array(self._rows)
 
 
-Assignment: TypeAlias = ByVariable[int] | ByIndex
+Answers: TypeAlias = ByVariable[T] | ByIndex[T]
 
 
 @public("skcrf.inference")

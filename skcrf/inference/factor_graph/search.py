@@ -14,7 +14,6 @@ from skcrf.inference.factor_graph.exact import CliqueTree
 from skcrf.inference.factor_graph.feasibility import Undecided, prune
 from skcrf.inference.factor_graph.potentials import Potentials
 from skcrf.inference.factor_graph.results import Diagnostics, Options, with_method
-from skcrf.inference.factor_graph.stacks import Stacks
 from skcrf.inference.factor_graph.tables import FREE, Conditioned, Tables
 from skcrf.inference.factor_graph.triangulation import eliminate
 
@@ -78,7 +77,7 @@ def unproven(diagnostics: Diagnostics, bound: float) -> Diagnostics:
 
 def _search_neighbourhoods(model: Potentials, states: Ints, deadline: float) -> Ints:
     """Hold a random share of the variables, just enough to solve the rest exactly, and repeat."""
-    whole, rng = Tables.of(model).given({}), np.random.default_rng(0)
+    whole, rng = Tables(model.arrays).given({}), np.random.default_rng(0)
     share, score, ones = 0.5, -np.inf, np.ones(len(states))
     for entries in NEIGHBOURHOODS:
         most, stale = max(entries, 4 * int(whole.tables.lengths.sum())), 0
@@ -98,11 +97,10 @@ def _search_neighbourhoods(model: Potentials, states: Ints, deadline: float) -> 
 
 def _local_optimum(model: Potentials, states: Ints) -> Ints:
     """Change single variables for as long as that raises the score (iterated conditional modes)."""
-    stacked = Stacks(model)
-    colours, score, previous = stacked.independent_sets(), model.score(states), -np.inf
+    score, previous = model.score(states), -np.inf
     while score > previous:
-        for members, stacks in colours:
-            scores = stacked.conditionals(stacks, states[:, None])
-            states = np.where(members, stacked.argmax(scores)[:, 0], states)
+        for members, stacks in model.independent_sets:
+            scores = model.conditionals(stacks, states[:, None])
+            states = np.where(members, model.argmax(scores)[:, 0], states)
         previous, score = score, model.score(states)
     return states
