@@ -14,13 +14,18 @@ from skcrf._typing import Floats
 from skcrf.inference.factor_graph.bayesian_network import BayesianNetwork
 from skcrf.inference.factor_graph.formats.words import MAX_ARITY, MAX_IMPLIED, Words
 
+# A property goes on to any line that starts no statement. So one without ';' swallows no data.
+NEW_LINE = r"""
+    \n (?! (?:[\s}]|/\*.*?\*/)*+ (?: property\s | type\s+discrete | variable\s[^{;]*\{
+    | probability\s*\( | (?:table|default|\([^()]*\)) [\s,]*[-+./\d] ) )
+"""
 # Commas and bars only separate, as white space does.
 WORD = re.compile(
-    r"""
+    rf"""
     //.* | /\*(?s:.*?)\*/                                 # comments
-    | property[ \t]++(?![,|{})])(?:"[^"]*"|[^;"\n])*+;    # free text
+    | property (?=[\s"]) (?!\s*[,|{{}})]) (?:"(?:[^"\n]|{NEW_LINE})*+" | [^;"\n] | {NEW_LINE})*+ ;
     | ( /\*(?s:.*)                                        # a comment that is never closed
-    | "[^"\n]*" | [][{}();"] | (?:[^][{}();"\s,|/]+|/(?![/*]))++ )
+    | "[^"\n]*" | [][{{}}();"] | (?:[^][{{}}();"\s,|/]+|/(?![/*]))++ )
     """,
     re.VERBOSE,
 )
@@ -80,6 +85,12 @@ class _Reader(Words):
         self.n_implied = 0  # entries that defaults stand for
         if self.words and self.words[-1].startswith("/*"):
             raise self.error("this comment has no '*/'. Is the file cut short?", len(self.words))
+
+    def expect(self, *choices: str) -> str:
+        if self.n_left and self.words[self.place] == "property":
+            message = "this property lacks a ';' or a closing quote before the next statement."
+            raise self.error(message, self.place)
+        return super().expect(*choices)
 
     def names(self, end: str) -> list[str]:
         start, names = self.place, self.until(end)
