@@ -173,6 +173,27 @@ def test_map_answers_even_without_time(nothing_fits):
         spin_glass(2).map(time_limit=0)
 
 
+def test_a_time_limit_rules_out_what_cannot_keep_to_it(monkeypatch):
+    graph = spin_glass(21)
+    assert graph.auto_method("map") == "junction_tree"
+    for method in ("lp", "ilp"):
+        monkeypatch.setitem(search.DECODERS, method, lambda *_: pytest.fail("HiGHS was started"))
+    with pytest.warns(InferenceWarning, match="not proven"):
+        assert graph.map(time_limit=0.05).diagnostics.method == "bp"
+    assert spin_glass(6).map(time_limit=1e-9).diagnostics.exact
+
+
+@pytest.mark.parametrize("method", ["bp", "graph_cut", "lp", "ilp"])
+def test_a_time_limit_stops_a_method_that_is_asked_for(method):
+    graph, rng = grid(5, np.eye(3)), np.random.default_rng(0)
+    for cell in graph.n_states:
+        graph.add_factor([cell], rng.normal(size=3))
+    stops = pytest.raises if "lp" in method else pytest.warns
+    with stops(TimeoutError if "lp" in method else InferenceWarning, match="Raise time_limit"):
+        graph.map(method, time_limit=1e-9)
+    assert graph.map(method, time_limit=60).diagnostics.converged
+
+
 def test_a_graph_keeps_its_triangulation_until_it_changes(monkeypatch):
     graph, calls, triangulate = grid(4, np.eye(2)), [], tables.triangulate_edges
     monkeypatch.setattr(

@@ -26,7 +26,7 @@ from skcrf.inference.factor_graph.potentials import (
     log_sum_exp,
     other_axes,
 )
-from skcrf.inference.factor_graph.results import Beliefs, Diagnostics, Options
+from skcrf.inference.factor_graph.results import Beliefs, Diagnostics, Options, unconverged
 from skcrf.inference.factor_graph.tables import FREE, Conditioned, Tables
 
 UNDERFLOW = 750.0
@@ -119,8 +119,7 @@ class Messages:
                 return Diagnostics(n_iter=n_iter)
             if monotonic() > deadline:
                 break
-        caveat = f"did not converge in {n_iter} iterations. Raise max_iter or damping."
-        return Diagnostics(converged=False, n_iter=n_iter, caveat=caveat)
+        return unconverged(n_iter, deadline, "max_iter or damping")
 
     def _sweep(self, reduce: Reduction, options: Options) -> bool:
         settled = True

@@ -1,12 +1,14 @@
 """The best labels of a pairwise model by minimum cuts, on plain arrays and without SciPy."""
 
+from time import monotonic
+
 import numpy as np
 
 from skcrf._memory import check_memory
 from skcrf._typing import Floats, Ints
 from skcrf.inference.factor_graph._flow import Moves, first_non_metric
 from skcrf.inference.factor_graph.potentials import Impossible
-from skcrf.inference.factor_graph.results import Diagnostics, exactly
+from skcrf.inference.factor_graph.results import Diagnostics, exactly, unconverged
 
 MAX_SIZE = 2**30 - 1  # nodes, or edges: the kernel numbers arcs with 32 bits
 
@@ -27,6 +29,7 @@ def best_labels(
     which: Ints | None = None,
     start: Ints | None = None,
     max_iter: int = 1000,
+    seconds: float = np.inf,
 ) -> tuple[Ints, Diagnostics]:
     """Maximize the sum of the scores: exactly with two labels, and by alpha-expansion with more.
 
@@ -46,6 +49,8 @@ def best_labels(
         Allowed labels for the expansions to start from; by default each node's best.
     max_iter : int, default=1000
         The most sweeps over the labels.
+    seconds : float, default=inf
+        The time after which no expansion starts.
 
     Returns
     -------
@@ -53,7 +58,7 @@ def best_labels(
     diagnostics : Diagnostics
         Its ``lower_bound`` is the score of the labels.
     """
-    unary = np.ascontiguousarray(unary, dtype=float)
+    unary, deadline = np.ascontiguousarray(unary, dtype=float), monotonic() + seconds
     n_nodes, n_labels = unary.shape
     moves = _moves(unary, edges, np.asarray(pairs, dtype=float), which)
     if not n_nodes:
@@ -72,14 +77,12 @@ def best_labels(
     check_memory(8 * n_labels * len(edges), "Alpha-expansion", "Use fewer labels or edges.")
     flows = np.zeros((n_labels, len(edges) + 1))
     n_moves, untried = 0, n_labels
-    while untried and n_moves < max_iter * n_labels:
+    while untried and n_moves < max_iter * n_labels and monotonic() <= deadline:
         alpha, n_moves = n_moves % n_labels, n_moves + 1
         untried = n_labels - 1 if moves.expand(labels, alpha, flows[alpha]) else untried - 1
-    n_iter, score = -(-n_moves // n_labels), moves.score(labels)
-    caveat = f"did not converge in {n_iter} iterations. Raise max_iter." if untried else None
-    return labels, Diagnostics(
-        converged=not untried, n_iter=n_iter, lower_bound=score, caveat=caveat
-    )
+    n_iter = -(-n_moves // n_labels)
+    report = unconverged(n_iter, deadline) if untried else Diagnostics(n_iter=n_iter)
+    return labels, report._replace(lower_bound=moves.score(labels))
 
 
 def _moves(unary: Floats, edges: Ints, pairs: Floats, which: Ints | None) -> Moves:

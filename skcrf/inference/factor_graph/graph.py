@@ -77,13 +77,15 @@ class GraphicalModel(VersionedState, ABC):
         n_samples: int = 10_000,
         burn_in: int = 200,
         random_state: RandomSource = None,
-        time_limit: float = 30.0,
+        time_limit: float | None = None,
     ) -> Answers[int]:
         """Return the most probable assignment as ``{variable: state}``; never a forbidden one.
 
         `method` is "auto", "junction_tree", "elimination", "bp", "lp", "ilp" or "graph_cut".
         ``diagnostics.exact`` tells whether the assignment is proven to be the best. Where the
-        junction tree is too large, "auto" searches for about `time_limit` seconds at most.
+        junction tree is too large, "auto" searches for about 30 seconds at most. A `time_limit`, in
+        seconds, replaces those, keeps "auto" from a junction tree that would take longer, and stops
+        "bp", "lp", "ilp" and alpha-expansion.
         """
         options = Options(
             method, max_iter, tol, damping, n_samples, burn_in, random_state, time_limit
@@ -363,7 +365,7 @@ class FactorGraph(GraphicalModel):
                 f"method='graph_cut' does not apply: the factor on {names} {error}. "
                 "Use 'ilp', 'lp' or 'bp'."
             ) from None
-        return self._answer(array("q", np.asarray(states, np.int64).tobytes()), diagnostics)
+        return self._answer(array(states.dtype.char, states.tobytes()), diagnostics)
 
     def _as_pairwise(self, evidence: Evidence[Name], method: str) -> graph_cut.Pairwise | None:
         """Return the graph as arrays, if cuts are to take it without an object for each factor."""

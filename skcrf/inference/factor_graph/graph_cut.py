@@ -31,7 +31,13 @@ class Pairwise(NamedTuple):
     which: Ints
 
     def decode(self, options: Options, start: Ints | None = None) -> tuple[Ints, Diagnostics]:
-        return best_labels(*self[:3], which=self.which, start=start, max_iter=options.max_iter)
+        return best_labels(
+            *self[:3],
+            which=self.which,
+            start=start,
+            max_iter=options.max_iter,
+            seconds=options.seconds,
+        )
 
 
 def from_blocks(sizes: Ints, blocks: list[Block], fixed: Mapping[int, int]) -> Pairwise | None:

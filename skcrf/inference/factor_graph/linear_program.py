@@ -17,13 +17,14 @@ from skcrf.inference.factor_graph.potentials import Impossible, Potentials, alon
 from skcrf.inference.factor_graph.results import Diagnostics, Options, exactly
 
 OUT_OF_TIME, INFEASIBLE = 1, 2
-MOST_ENTRIES = 1_000_000  # HiGHS takes a gigabyte here, and its time grows faster than the size.
+MOST_ENTRIES = 500_000  # HiGHS takes half a gigabyte here, and its time outgrows the size.
 LEAST_SPREAD = 1e3  # HiGHS's tolerances are absolute, so small scores are scaled up to this
 MOST_SPREAD = 1e15  # beyond it, ordinary scores drown in the rounding of the largest
 
 
-class OutOfTime(Exception):
-    """HiGHS had no solution when its time was up."""
+class OutOfTime(TimeoutError):
+    def __init__(self) -> None:
+        super().__init__("HiGHS had no solution when its time was up. Raise time_limit.")
 
 
 class Program(NamedTuple):
@@ -83,7 +84,9 @@ def integral(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
     if result.success:
         return states, exactly(model.score(states))
     bound = float(program.offset - result.mip_dual_bound / program.scale)
-    return states, Diagnostics(converged=False, lower_bound=model.score(states), upper_bound=bound)
+    caveat = "ran out of time, so its assignment may be far from the best. Raise time_limit."
+    report = Diagnostics(converged=False, upper_bound=bound, caveat=caveat)
+    return states, report._replace(lower_bound=model.score(states))
 
 
 def _costs(model: Potentials) -> tuple[Floats, float]:

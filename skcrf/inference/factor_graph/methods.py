@@ -26,6 +26,7 @@ from skcrf.inference.factor_graph.triangulation import CHEAP, Triangulation, tri
 
 AUTO_BYTES = 2 * 2**30
 LARGE = 2**12  # variables beyond which "auto" first tries cuts on the arrays as they are stored
+ENTRIES_A_SECOND = 1e8  # that the junction tree maximizes over, on a slow machine
 # What other work costs, in the time of a table's entries.
 FORCING_COST, FORCING_COST_OF_ENTRY = 20_000, 20  # for each factor, and each of its entries
 PART_COST, PART_COST_OF_VARIABLE = 10_000, 20  # for each part, and each variable of the graph
@@ -55,7 +56,7 @@ class Plan(NamedTuple):
     tree: Triangulation | None = None  # if the method is exact
 
 
-def choose(query: Query, method: str, given: Conditioned) -> Plan:
+def choose(query: Query, method: str, given: Conditioned, seconds: float = np.inf) -> Plan:
     if method not in (known := ["auto", *EXACT, *OTHER_METHODS[query]]):
         raise ValueError(f"For {query}, method must be one of {known}, got {method!r}.")
     if method in ("bp", "trw") and given.model.is_forest():
@@ -70,7 +71,7 @@ def choose(query: Query, method: str, given: Conditioned) -> Plan:
         given = given.with_forced_states()
         tree = given.triangulate(query, limit, merge=merge)
     if method == "auto" and query == "map":
-        if not tree.fits(limit):
+        if not tree.fits(limit) or tree.entries > max(forcing, ENTRIES_A_SECOND * seconds):
             return Plan(search.steps(given.model)[0], given)
         if tree.entries > CHEAP and given.sizes.max() == 2 and graph_cut.n_labels(given.model):
             return Plan("graph_cut", given)
@@ -173,7 +174,7 @@ def sample(given: Conditioned, options: Options) -> tuple[Ints, Diagnostics]:
 
 
 def decode(given: Conditioned, options: Options) -> tuple[Ints, Diagnostics]:
-    method, given, tree = choose("map", options.method, given)
+    method, given, tree = choose("map", options.method, given, options.seconds)
     if tree:
         states, diagnostics = CliqueTree(given, tree).map()
         return states, with_method(diagnostics, method)

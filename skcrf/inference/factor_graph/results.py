@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 from math import inf, isclose
 from numbers import Integral
+from time import monotonic
 from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -29,10 +30,8 @@ _RULES = {
     "n_samples": integer_from(1),
     "burn_in": integer_from(0),
     "time_limit": Rule(
-        lambda value: (
-            (is_number(value) and value > 0) or (isinstance(value, float) and value == inf)
-        ),
-        "a number of seconds above 0",
+        lambda value: value > 0 if is_number(value) or isinstance(value, float) else value is None,
+        "a number of seconds above 0, or None",
     ),
 }
 
@@ -53,12 +52,15 @@ class Options:
     n_samples: int
     burn_in: int
     random_state: RandomSource
-    time_limit: float = inf  # of the whole search that `map` makes under "auto"
-    seconds: float = inf  # that search's allowance for one method
+    time_limit: float | None = None
 
     def __post_init__(self) -> None:
         for name, rule in _RULES.items():
             check(name, getattr(self, name), rule)
+
+    @property
+    def seconds(self) -> float:
+        return float(self.time_limit or inf)
 
 
 @public("skcrf.inference")
@@ -98,6 +100,12 @@ class Diagnostics(NamedTuple):
 
 def exactly(value: float) -> Diagnostics:
     return Diagnostics(exact=True, lower_bound=value, upper_bound=value)
+
+
+def unconverged(n_iter: int, deadline: float, settings: str = "max_iter") -> Diagnostics:
+    advice = "time_limit" if monotonic() > deadline else settings
+    caveat = f"did not converge in {n_iter} iterations. Raise {advice}."
+    return Diagnostics(converged=False, n_iter=n_iter, caveat=caveat)
 
 
 def with_method(diagnostics: Diagnostics, method: str) -> Diagnostics:

@@ -25,8 +25,11 @@ DECODERS: dict[str, Decoder] = {
     "ilp": linear_program.integral,
     "graph_cut": graph_cut.decode,
 }
-# The share of the remaining time that each step may take. A cut always runs to its end.
+SECONDS = 30.0  # if no time limit is given
+# The share of the remaining time that each step may take.
 SHARES = {"graph_cut": 1.0, "lp": 0.6, "bp": 0.2, "search": 0.7, "ilp": 1.0}
+# HiGHS looks at its clock only after a start that grows with the entries, so it needs this long.
+SECONDS_AN_ENTRY = {"lp": 3e-5, "ilp": 7e-5}
 NEIGHBOURHOODS = (2**15, 2**18, 2**21)  # entries of the parts that are solved exactly
 PATIENCE = 30  # rounds without a gain, before the parts grow
 
@@ -40,13 +43,15 @@ def steps(model: Potentials) -> list[str]:
 
 def decode(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
     """Take each step in turn, until one proves its answer."""
-    deadline, pruned = monotonic() + options.time_limit, prune(model)
+    deadline, pruned = monotonic() + (options.time_limit or SECONDS), prune(model)
     best, report, bound = None, Diagnostics(), np.inf
     for step in steps(model):
-        seconds = SHARES[step] * max(0, deadline - monotonic())
+        seconds = SHARES[step] * max(1e-9, deadline - monotonic())
+        if seconds < SECONDS_AN_ENTRY.get(step, 0) * len(model.arrays.values):
+            continue
         with suppress(Undecided, linear_program.OutOfTime):
             if step != "search":
-                states, found = DECODERS[step](pruned, replace(options, seconds=seconds))
+                states, found = DECODERS[step](pruned, replace(options, time_limit=seconds))
                 if found.exact:
                     return states, with_method(found, step)
             elif best is not None:
