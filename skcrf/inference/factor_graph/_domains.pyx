@@ -27,7 +27,8 @@ cdef class Domains:
 
     def __init__(self, arrays, hard):
         self.sizes, self.starts, self.variables, self.offsets, self.values = arrays
-        owners, n_states = np.arange(len(hard)).repeat(np.diff(arrays.starts)), arrays.sizes.sum()
+        n_states = arrays.sizes.sum()
+        owners = np.arange(len(hard), dtype=np.intp).repeat(np.diff(arrays.starts))
         self.touching = owners[arrays.variables.argsort(kind="stable")]
         self.first = np.concatenate([[0], np.bincount(arrays.variables).cumsum()])
         self.hard, self.is_pending = hard, hard.copy()

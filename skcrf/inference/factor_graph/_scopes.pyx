@@ -10,10 +10,11 @@ def find_hosts(const Index[::1] starts, const Index[::1] variables, Index n):
     """For each scope of several variables, return the first of the widest that hold it all."""
     cdef Index f, g, i, k, v, n_shared
     arities = np.diff(starts)
-    owners, counts = np.arange(len(arities)).repeat(arities), np.bincount(variables, minlength=n)
+    numbers, counts = np.arange(len(arities), dtype=np.intp), np.bincount(variables, minlength=n)
+    owners = numbers.repeat(arities)
     cdef Index[::1] touching = owners[np.lexsort((-arities[owners], variables))]
     cdef Index[::1] degree = counts, first = counts.cumsum() - counts
-    cdef Index[::1] hosts = np.arange(len(arities)), seen_in = np.full(n, -1, np.intp)
+    cdef Index[::1] hosts = numbers, seen_in = np.full(n, -1, np.intp)
     for f in range(hosts.shape[0]):
         if starts[f + 1] - starts[f] > 1:
             v = variables[starts[f]]
@@ -92,8 +93,8 @@ def peel(arrays, const Index[::1] factors, const unsigned char[::1] may_go):
 def spanning_forest(arrays, const Index[::1] candidates):
     """Take each candidate factor in turn unless it closes a loop (Kruskal)."""
     cdef const Index[::1] starts = arrays.starts, variables = arrays.variables
-    cdef Index[::1] leader = np.arange(len(arrays.sizes)), seen_in = np.full_like(leader, -1)
-    cdef Index[::1] forest = np.empty_like(leader)
+    cdef Index[::1] leader = np.arange(len(arrays.sizes), dtype=np.intp)
+    cdef Index[::1] forest = np.empty_like(leader), seen_in = np.full_like(leader, -1)
     cdef Index k, f, i, root = 0, stop = 0
     for k in range(candidates.shape[0]):
         f = candidates[k]

@@ -9,6 +9,7 @@ The model is pruned, so a state is either ruled out by its unary score or has fi
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from time import monotonic
 
 import numpy as np
@@ -27,7 +28,7 @@ from skcrf.inference.factor_graph.potentials import (
     other_axes,
 )
 from skcrf.inference.factor_graph.results import Beliefs, Diagnostics, Options, unconverged
-from skcrf.inference.factor_graph.tables import FREE, Conditioned, Tables
+from skcrf.inference.factor_graph.tables import Tables
 
 UNDERFLOW = 750.0
 MIN_FORESTS = 4  # evens out rho, which tightens the bound
@@ -81,13 +82,9 @@ def tree_reweighted(model: Potentials, options: Options) -> tuple[Beliefs, Diagn
         stacked - sum(along(message, a, len(messages)) for a, message in enumerate(messages))
         for stacked, messages in zip(passing.tables, passing.messages, strict=True)
     ]
-    tables, n, bound = (
-        Tables(model.arrays._replace(values=flat([scores, *joint]))),
-        len(model.sizes),
-        0.0,
-    )
+    whole, bound = Tables(model.arrays._replace(values=flat([scores, *joint]))).given({}), 0.0
     for forest in forests:
-        part = Conditioned(tables, np.full(n, FREE), np.r_[:n, forest])
+        part = replace(whole, factors=np.r_[whole.variables, forest])
         log_z, _ = CliqueTree(part, part.triangulate("log_partition", np.inf)).log_partition()
         bound += log_z / len(forests)
     slack = _rounding(passing)

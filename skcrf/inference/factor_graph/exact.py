@@ -46,7 +46,7 @@ class CliqueTree:
     def sample(self, options: Options) -> tuple[Ints, Diagnostics]:
         n, rng = options.n_samples, np.random.default_rng(options.random_state)
         states, log_z = empty_sample(len(self.sizes), n), self._collect(keep=True)
-        members, bounds, order = self.tree.members, self.tree.bounds, np.arange(n)
+        members, bounds, order = self.tree.members, self.tree.bounds, np.arange(n, dtype=np.intp)
         for c in reversed(range(len(bounds))):
             if n > FEW_SAMPLES:
                 columns = np.zeros(n, dtype=np.intp)

@@ -33,7 +33,7 @@ def find_assignment(model: Potentials, merits: Floats, *, add: bool = False) -> 
     """Return an allowed assignment, guided by `merits` as `Domains.search` describes."""
     domains, n = Domains(model.arrays, model.hard), len(model.sizes)
     # The variables already chosen stay connected, which keeps ties in step.
-    order = breadth_first(n, model.edges, np.arange(n))
+    order = breadth_first(n, model.edges, np.arange(n, dtype=np.intp))
     if not (found := domains.search(order, merits, add, MAX_DEAD_ENDS)):
         raise Undecided if found is None else Impossible
     return np.flatnonzero(np.asarray(domains.alive)) - model.starts

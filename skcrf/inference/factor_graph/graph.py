@@ -312,7 +312,7 @@ class FactorGraph(GraphicalModel):
             return "graph_cut"
         given = self._condition(evidence)
         if query == "marginals":
-            plan, _ = methods.plan_marginals("auto", given, np.arange(len(given.states)))[0]
+            plan, _ = methods.plan_marginals("auto", given, given.variables)[0]
             return plan.method
         return methods.choose(query, "auto", given).method
 
@@ -321,7 +321,7 @@ class FactorGraph(GraphicalModel):
     ) -> Answers[Floats]:
         given = self._condition(evidence)
         if variables is None:
-            return self._answer(*methods.marginals(given, np.arange(len(given.states)), options))
+            return self._answer(*methods.marginals(given, given.variables, options))
         if isinstance(variables, str | bytes) or not isinstance(variables, Iterable):
             raise TypeError(f"variables must be a list of variables, got {variables!r}.")
         if not self._variables.named:

@@ -116,11 +116,11 @@ def marginals(given: Conditioned, wanted: Ints, options: Options) -> tuple[Rows,
     plans = plan_marginals(options.method, given, wanted)
     for (_, part, tree), variables in plans:
         if tree:
-            places = np.full(len(sizes), -1)
+            places = np.full_like(sizes, -1)
             places[variables] = starts[variables]
             diagnostics = CliqueTree(part, tree).marginals(places, single)
         else:
-            each = np.arange(len(sizes) + 1)
+            each = np.arange(len(sizes) + 1, dtype=np.intp)
             alone = Arrays(sizes, each, each, starts, single)
             diagnostics = _approximate(part, options, alone, variables, each)
     return _normalized(single, bounds), with_method(diagnostics, plans[0][0].method)
@@ -144,7 +144,7 @@ def factor_marginals(given: Conditioned, options: Options) -> tuple[Rows, Diagno
     arrays, bounds = given.tables.arrays, bounds_of(given.tables.lengths)
     places, joint = bounds[:-1], np.zeros(bounds[-1])
     if tree:
-        nowhere = np.full(len(arrays.sizes), -1)
+        nowhere = np.full_like(arrays.sizes, -1)
         diagnostics = CliqueTree(given, tree).marginals(nowhere, joint[:0], places, joint)
     else:
         each = arrays._replace(offsets=places, values=joint)

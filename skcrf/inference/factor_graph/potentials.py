@@ -167,32 +167,42 @@ def condition(graph: Arrays, factors: Ints, states: Ints, sizes: Ints) -> Potent
     Nested scopes would be the shortest of loops, and the worst for message passing. A variable that
     is held keeps one state, which takes the score of factors that have no free variable.
     """
-    n, numbers = len(sizes), np.arange(len(graph.offsets))
+    n, numbers = len(sizes), np.arange(len(graph.offsets), dtype=np.intp)
     owners = numbers.repeat(np.diff(graph.starts))
     free = (sizes[graph.variables] > 1) & np.isin(owners, factors, kind="table")
     owners, variables = np.divmod(np.sort(owners[free] * n + graph.variables[free]), n)
     starts = bounds_of(arities := np.bincount(owners, minlength=len(numbers)))
     hosts, homes = find_hosts(starts, variables, n), graph.variables[graph.starts[:-1]]
     homes[arities == 1] = variables[starts[:-1][arities == 1]]
-    kept = np.flatnonzero((hosts == numbers) & (arities > 1))
-    by_shape = []
-    for arity in np.flatnonzero(np.bincount(arities[kept])):
-        some = kept[arities[kept] == arity]
-        scopes = variables[starts[some, None] + np.arange(arity)]
-        order = np.lexsort(sizes[scopes].T)
-        cuts = np.flatnonzero(np.diff(sizes[scopes[order]], axis=0).any(axis=1)) + 1
-        by_shape += [(some[rows], scopes[rows]) for rows in np.split(order, cuts)]
-    stacked, groups = [np.arange(n)[:, None]], []
-    for some, scopes in sorted(by_shape, key=lambda stack: stack[0][0]):
+
+    kept, stacked, groups = np.flatnonzero((hosts == numbers) & (arities > 1)), [], []
+    for some, scopes in _by_shape(kept, starts, variables, sizes):
         homes[some], n = n + np.arange(len(some)), n + len(some)
         stacked.append(scopes)
         groups.append(homes[some])
-    counts, widths = np.array([scopes.shape for scopes in stacked]).T
-    starts, variables = bounds_of(widths.repeat(counts)), flat(stacked)
-    offsets = bounds_of(np.multiply.reduceat(sizes[variables], starts[:-1]))
-    arrays = Arrays(sizes, starts, variables, offsets[:-1], np.zeros(offsets[-1]))
+    arrays = _zeros(sizes, [np.arange(len(sizes), dtype=np.intp)[:, None], *stacked])
     fold(graph, factors, states, arrays, homes[hosts], back=False)
     return Potentials(arrays, groups, homes[kept], homes[hosts])
+
+
+def _by_shape(factors: Ints, starts: Ints, variables: Ints, sizes: Ints) -> list[tuple[Ints, Ints]]:
+    """Return the factors of each shape with their scopes, in order of first appearance."""
+    arities, found = np.diff(starts)[factors], []
+    for arity in np.flatnonzero(np.bincount(arities)):
+        some = factors[arities == arity]
+        scopes = variables[starts[some, None] + np.arange(arity)]
+        order = np.lexsort(sizes[scopes].T)
+        cuts = np.flatnonzero(np.diff(sizes[scopes[order]], axis=0).any(axis=1)) + 1
+        found += [(some[rows], scopes[rows]) for rows in np.split(order, cuts)]
+    return sorted(found, key=lambda stack: stack[0][0])
+
+
+def _zeros(sizes: Ints, stacked: list[Ints]) -> Arrays:
+    """Lay out a table of zeros for each scope of each stack."""
+    counts, arities = np.array([scopes.shape for scopes in stacked], dtype=np.intp).T
+    starts, variables = bounds_of(arities.repeat(counts)), flat(stacked)
+    offsets = bounds_of(np.multiply.reduceat(sizes[variables], starts[:-1]))
+    return Arrays(sizes, starts, variables, offsets[:-1], np.zeros(offsets[-1]))
 
 
 def flat(arrays: list[NDArray[Entry]]) -> NDArray[Entry]:

@@ -80,6 +80,10 @@ class Conditioned:
     states: Ints  # (n_variables,) FREE where it is not held
     factors: Ints
 
+    @property
+    def variables(self) -> Ints:
+        return np.arange(len(self.states), dtype=np.intp)
+
     @cached_property
     def sizes(self) -> Ints:
         return np.where(self.states == FREE, self.tables.arrays.sizes, 1)
