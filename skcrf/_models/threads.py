@@ -58,10 +58,10 @@ class Threads:
     def __init__(self, n_jobs: int | None) -> None:
         n_jobs = int(n_jobs or 1)
         self.n_shards = n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs)
-        self._n_threads = 1 if self.n_shards == 1 else min(self.n_shards, _free_cores())
+        self.n_threads = 1 if self.n_shards == 1 else min(self.n_shards, _free_cores())
         self._closed = threading.Event()
         self._pool = ThreadPoolExecutor(
-            max(1, self._n_threads - 1), "skcrf", stop_on, (self._closed,)
+            max(1, self.n_threads - 1), "skcrf", stop_on, (self._closed,)
         )
 
     def __enter__(self) -> Self:
@@ -74,7 +74,7 @@ class Threads:
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply `function` to each item. The calling thread takes a share, and sees Ctrl-C."""
         items = list(items)
-        n_own = -(-len(items) // self._n_threads)
+        n_own = -(-len(items) // self.n_threads)
         futures = [self._pool.submit(function, item) for item in items[n_own:]]
         return [*map(function, items[:n_own]), *(future.result() for future in futures)]
 

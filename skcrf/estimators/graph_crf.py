@@ -285,6 +285,6 @@ class GraphCRFClassifier(Estimator[GraphModel]):
 
     def _unpack(self, state: State, version: int) -> State:
         if version == 1 and isinstance(model := state.get("model"), dict):
-            state["model"] = model | {"inference": "trw", "has_momentum": False}
+            state["model"] = model | {"inference": "trw", "sends_in_order": True}
             state["inference"] = "trw"
         return super()._unpack(state, version)

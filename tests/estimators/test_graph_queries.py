@@ -214,10 +214,10 @@ def test_threads_change_no_answer(model):
 
 
 def test_threads_share_one_large_graph():
-    (small, labels), (large, _) = picture(10), picture(96)
+    (small, labels), (large, _) = picture(10), picture(200)
     model = GraphCRFClassifier(pairwise="potts", inference="trw").fit([small], [labels])
     alone, shared = (model.set_params(n_jobs=n).predict_proba([large])[0] for n in (1, 2))
-    assert 0 < abs(alone - shared).max() < 1e-4
+    assert_array_equal(shared, alone)
 
 
 def test_no_graphs_and_empty_graphs(model):

@@ -1,6 +1,5 @@
 """Elimination, groups and joint labellings on pairwise graphs, against enumeration."""
 
-from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, product
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.special import logsumexp
 from skcrf.features import grid_graph
 from skcrf.inference import pairwise
 from skcrf.inference.factor_graph import triangulation
-from skcrf.inference.pairwise import Schedule, Scores, Workers, joint
+from skcrf.inference.pairwise import Schedule, Scores, joint
 from skcrf.inference.pairwise.graphs import Graphs
 from skcrf.inference.pairwise.joint import ScoredGraph, decode_jointly
 from skcrf.inference.pairwise.planning import Planner
@@ -226,33 +225,6 @@ def test_a_search_of_a_frustrated_grid_comes_close_to_the_best(is_potts):
     best = scored.to_factor_graph().map().diagnostics.lower_bound
     assert not found.has_converged.any()
     assert -1e-9 < best - scored.score(found.labels) < (best - scored.score(plain)) / 10
-
-
-@pytest.mark.parametrize("n_labels", [2, 3])
-def test_momentum_settles_a_dense_graph_where_plain_sweeps_creep(n_labels):
-    edges = list(combinations(range(14), 2))
-    graphs, scores = case(edges, [], True, n_labels, n_nodes=14)
-    quick = pairwise.marginals(graphs, scores, Schedule(max_sweeps=1000))
-    assert quick.has_converged.all()
-    assert not pairwise.marginals(graphs, scores, Schedule(1e-5, 1000, False)).has_converged.any()
-    slow = pairwise.marginals(graphs, scores, Schedule(1e-6, 30_000, False))
-    assert_allclose(quick.nodes, slow.nodes, atol=1e-3)
-
-
-@both_tables
-def test_strips_on_threads_reach_the_same_marginals(is_potts, monkeypatch):
-    def on_threads(function, strips):
-        seen.extend(strips)
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(function, strips))
-
-    monkeypatch.setattr(pairwise, "MIN_STRIP", 10)
-    edges, seen = [*grid_graph(np.zeros((10, 10))).edges, (95, 100), (100, 101), (5, 102)], []
-    graphs, scores = case(edges, [], is_potts, n_nodes=104)
-    found = pairwise.marginals(graphs, scores, TIGHT, Workers(3, on_threads))
-    assert seen == [(0, 34), (34, 69), (69, 104)]
-    assert found.has_converged.all()
-    assert_allclose(found.nodes, pairwise.marginals(graphs, scores, TIGHT).nodes, atol=1e-9)
 
 
 @pytest.mark.parametrize("group", [[0], [0, 2], [-1, 0]])

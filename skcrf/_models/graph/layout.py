@@ -11,6 +11,7 @@ from skcrf._models.linear import LinearMap, Pattern, Tokens
 from skcrf._ragged import cut
 from skcrf._typing import Floats, Ints, Vector
 from skcrf.inference.pairwise import Scores
+from skcrf.inference.pairwise._structure import distinct
 from skcrf.inference.pairwise.graphs import Graphs
 
 if TYPE_CHECKING:
@@ -92,8 +93,8 @@ class GraphBlock:
 def _kinds(edge_values: "csr_array") -> Ints:
     """Return for each row an equal one, nearly always the first."""
     hashes = edge_values @ np.random.default_rng(0).uniform(1, 2, edge_values.shape[1])
-    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    kinds = firsts[inverse]
+    firsts, numbers = distinct(hashes.view(np.uint64))
+    kinds = firsts[numbers]
     collides = np.diff((edge_values != edge_values[kinds]).indptr) > 0
     return np.where(collides, np.arange(len(kinds)), kinds)
 

@@ -39,7 +39,7 @@ class Query:
         known: LabelSequences | None = None,
     ) -> None:
         self._model, self._graphs, self._n_jobs = model, read_graphs(X), specification.n_jobs
-        self._schedule = specification.schedule._replace(has_momentum=model.has_momentum)
+        self._schedule = specification.schedule._replace(in_order=model.sends_in_order)
         self.offsets = offsets_of([graph.n_nodes for graph in self._graphs])
         self._allowed: Mask | None = None
         if known is not None:
@@ -115,5 +115,5 @@ class Query:
         with Threads(self._n_jobs) as threads:
             blocks, score = self._model.scorer(self._graphs, threads.n_shards)
             if len(blocks) == 1:  # Otherwise the blocks keep the threads busy.
-                self._workers = Workers(threads.n_shards, threads.map)
+                self._workers = Workers(threads.n_threads, threads.map)
             return np.concatenate(threads.map(ask, blocks))

@@ -21,18 +21,17 @@ Partition Function", IEEE Transactions on Information Theory 51(7), 2005.
 """
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from skcrf import _simd
 from skcrf._typing import Floats, Ints, Mask
+from skcrf.inference.pairwise._cycles import Cycles
 from skcrf.inference.pairwise._messages import Passing
 from skcrf.inference.pairwise.graphs import Graphs
 
-MIN_STRIP = 2**12  # nodes; a smaller strip is not worth a thread
-
-Strip = tuple[int, int]  # a range of nodes
+Part = tuple[int, int]  # a range of work for a thread
 
 
 class Scores(NamedTuple):
@@ -47,18 +46,21 @@ class Scores(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """When message passing ends: at a relative change of `tol`, or after `max_sweeps`."""
+    """When message passing ends: at a relative change of `tol`, or after `max_sweeps`.
+
+    Models of saved format 1 send `in_order` of the nodes, so that they stop just where they did.
+    """
 
     tol: float = 1e-5
     max_sweeps: int = 50_000
-    has_momentum: bool = True
+    in_order: bool = False
 
 
 class Workers(NamedTuple):
-    """Threads for a batch that is one large graph. `map` runs a function on each strip of it."""
+    """Threads for a batch that is one large graph. `map` runs a function on each part of it."""
 
-    n_strips: int
-    map: Callable[[Callable[[Strip], None], list[Strip]], object]
+    n_threads: int
+    map: Callable[[Callable[[Part], None], list[Part]], object]
 
 
 class Marginals(NamedTuple):
@@ -83,12 +85,8 @@ def marginals(
     graphs: Graphs, scores: Scores, schedule: Schedule, workers: Workers | None = None
 ) -> Marginals:
     """Return the probability of each label at each node."""
-    messages, news = graphs.new_messages(scores.unary.shape[-1]), _all_news(graphs)
-    passing = _passing(graphs, scores, messages)
-    is_lone = graphs.n_graphs == 1 and not (graphs.planned or len(graphs.members))
-    if workers and is_lone and schedule.has_momentum and not graphs.is_forest[0]:
-        _settle_strips(graphs, scores, schedule, workers, messages, news)
-    beliefs, _, has_converged = passing.beliefs(*schedule, graphs.is_planned.view(np.uint8), news)
+    passing = _passing(graphs, scores)
+    has_converged, (beliefs, _) = _settle(graphs, passing, schedule, workers), passing.beliefs()
     nodes = np.exp(beliefs, out=beliefs)
     if planned := graphs.planned:
         exact = Scores(*planned.count(*scores, np.ones(graphs.n_graphs))[1])
@@ -137,9 +135,7 @@ def expected_counts(
         exact_log_partition, exact = graphs.planned.count(*scores, weights)
         if is_planned.all():
             return GraphCounts(exact_log_partition, Scores(*exact), is_planned.copy())
-    beliefs, log_partition, has_converged = passing.beliefs(
-        *schedule, is_planned.view(np.uint8), _all_news(graphs)
-    )
+    has_converged, (beliefs, log_partition) = _settle(graphs, passing, schedule), passing.beliefs()
     others = np.where(is_planned, 0.0, weights)
     tables = passing.read_edges(beliefs, others, log_partition).reshape(scores.tables.shape)
     rewards = passing.read_groups(beliefs, others, log_partition)
@@ -152,30 +148,17 @@ def expected_counts(
     return GraphCounts(log_partition, gradient, has_converged)
 
 
-def _all_news(graphs: Graphs) -> Floats:
-    """Return the news with which every node has yet to send."""
-    return np.full((graphs.n_nodes, 3), np.inf)
-
-
-def _settle_strips(
-    graphs: Graphs,
-    scores: Scores,
-    schedule: Schedule,
-    workers: Workers,
-    messages: Floats,
-    news: Floats,
-) -> None:
-    """Settle strips of a graph side by side, and leave news where strips or hanging trees meet."""
-
-    def settle(strip: Strip) -> None:
-        _passing(graphs, scores, messages).settle_strip(strip, *schedule[:2], news)
-
-    if (n_strips := min(workers.n_strips, graphs.n_nodes // MIN_STRIP)) > 1:
-        bounds = np.arange(n_strips + 1) * graphs.n_nodes // n_strips
-        workers.map(settle, list(pairwise(bounds.tolist())))
-        edges = graphs.edges_of(0)
-        first, second = bounds.searchsorted(edges, side="right").T
-        news[edges[(first != second) | (graphs.core_degree[edges] == 0).any(axis=1)]] = np.inf
+def _settle(
+    graphs: Graphs, passing: Passing, schedule: Schedule, workers: Workers | None = None
+) -> Mask:
+    """Pass messages in from the leaves and round the cycles. Return which graphs have settled."""
+    passing.send_inward()
+    if (skipped := graphs.is_forest | graphs.is_planned).all():
+        return skipped
+    if schedule.in_order:
+        return passing.settle_in_order(schedule.tol, schedule.max_sweeps)
+    cycles = Cycles(_simd.lanes, graphs, passing)
+    return cycles.settle(skipped, schedule.tol, schedule.max_sweeps, workers)
 
 
 def _passing(graphs: Graphs, scores: Scores, messages: Floats | None = None) -> Passing:
@@ -192,7 +175,6 @@ def _passing(graphs: Graphs, scores: Scores, messages: Floats | None = None) -> 
     for name, array, shapes in expected:
         if array.shape not in shapes:
             raise ValueError(f"{name} must have a shape in {shapes}, found {array.shape}.")
-    shifts = unary.max(axis=1).astype(float)
-    if not all(np.isfinite(part).all() for part in (shifts, tables, rewards)):
-        raise ValueError("Scores must be finite, but for -inf at some of a node's labels.")
-    return Passing(graphs, unary, shifts, tables, np.ascontiguousarray(rewards, float), messages)
+    if not (np.isfinite(tables).all() and np.isfinite(rewards).all()):
+        raise ValueError("The scores of edges and groups must be finite.")
+    return Passing(graphs, unary, tables, np.ascontiguousarray(rewards, float), messages)

@@ -1,14 +1,35 @@
 """The structure of a batch of graphs: its cycles and its reweighting."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from skcrf._ragged import offsets_of
 from skcrf._typing import Floats, Ints
-from skcrf.inference.pairwise._messages import peel
+from skcrf.inference.pairwise._structure import colour, cut, distinct, link, peel, sort_by
 from skcrf.inference.pairwise.elimination import JunctionTrees
+
+
+class Packing(NamedTuple):
+    """The order in which the nodes of cycles and groups send their messages.
+
+    A graph has a stage for each colour, a stage has packs, and a pack has nodes and slots. The
+    array ``a_bs`` tells where the bs of each a start.
+    """
+
+    graph_stages: Ints
+    nodes: Ints
+    degrees: Ints  # each of those nodes has so many slots
+    stage_packs: Ints
+    pack_nodes: Ints
+    pack_slots: Ints
+    slot_halves: Ints  # the half that each slot sends along, or -1 where it only fills a vector
+    reverse: Ints  # the slot of the other half, counted within the graph
+    pack_neighbours: Ints
+    neighbours: Ints  # the packs that a pack shares edges with, counted likewise
 
 
 class Graphs:
@@ -58,8 +79,7 @@ class Graphs:
         if (is_bad | (pairs[:, 0] == pairs[:, 1])).any() or (np.diff(graph) < 0).any():
             raise ValueError("Each edge must join two nodes of one graph, graph after graph.")
         self.edge_offsets = offsets_of(np.bincount(graph, minlength=self.n_graphs))
-        self.starts = offsets_of(np.bincount(self.ends, minlength=self.n_nodes))
-        self.halves = np.argsort(self.ends, kind="stable").astype(np.int64)
+        self.starts, self.halves = sort_by(self.ends, self.n_nodes)
         self._seat([()] * self.n_graphs if groups is None else groups)
         n_seats = np.diff(self.seat_starts)
         is_seated = n_seats > 0
@@ -74,15 +94,16 @@ class Graphs:
         sizes = np.diff(self.member_offsets)
         busiest = np.maximum.reduceat(self.core_degree[self.members], self.member_offsets[:-1])
         self.seat_appearance = np.repeat(sizes / (sizes - 1) / (busiest + 1), sizes)
-        degrees = self.core_degree[pairs]
-        self.appearance = np.where(degrees.all(axis=1), (1 / (degrees + 1)).sum(axis=1), 1)
+        first, second = self.core_degree[pairs].T
+        self.appearance = np.where(first * second, 1 / (first + 1) + 1 / (second + 1), 1)
+        self.edge_of_table: Ints
+        self.table_of_edge: Ints
         if kinds is None:
             self.edge_of_table = self.table_of_edge = np.arange(len(pairs), dtype=np.int64)
         else:  # the kernel's tables are divided by the appearance
-            shares, share_of_edge = np.unique(self.appearance, return_inverse=True)
-            keys = np.asarray(kinds, np.int64) * len(shares) + share_of_edge
-            _, self.edge_of_table, tables = np.unique(keys, return_index=True, return_inverse=True)
-            self.table_of_edge = tables.astype(np.int64)
+            firsts, share_of_edge = distinct(self.appearance.view(np.uint64))
+            keys = np.asarray(kinds, np.int64) * len(firsts) + share_of_edge
+            self.edge_of_table, self.table_of_edge = distinct(keys.view(np.uint64))
 
     def _seat(self, groups: Sequence[Sequence[Ints]]) -> None:
         """List the members of all groups, and for each node its places in that list."""
@@ -95,9 +116,24 @@ class Graphs:
         is_outside = (members < 0) | (members >= np.diff(self.offsets)[graph])
         if is_outside.any() or (np.diff(self.member_offsets) < 2).any():
             raise ValueError("Each group must have two or more nodes of its graph.")
-        self.members = members + self.offsets[graph]
-        self.seat_starts = offsets_of(np.bincount(self.members, minlength=self.n_nodes))
-        self.seats = np.argsort(self.members, kind="stable").astype(np.int64)
+        sizes = np.diff(self.member_offsets)
+        self.group_of_seat = np.arange(len(sizes)).repeat(sizes)
+        # Members take their turns in the order of the nodes.
+        self.members = (members + self.offsets[graph])[np.lexsort((members, self.group_of_seat))]
+        self.seat_starts, self.seats = sort_by(self.members, self.n_nodes)
+
+    @cached_property
+    def packing(self) -> Packing:
+        (colours, degrees), nodes = colour(self), np.flatnonzero(self.core_degree)
+        graph = np.arange(self.n_graphs).repeat(np.diff(self.offsets))[nodes]
+        n_stages, colours = np.zeros(self.n_graphs, np.int64), colours[nodes]
+        np.maximum.at(n_stages, graph, colours + 1)
+        graph_stages = offsets_of(n_stages)
+        stage_nodes, order = sort_by(graph_stages[graph] + colours, graph_stages[-1])
+        nodes, degrees = nodes[order], degrees[nodes[order]]
+        stage_packs, pack_nodes, pack_slots = cut(stage_nodes, degrees)
+        links = link(self, nodes, stage_packs[graph_stages], pack_nodes, pack_slots)
+        return Packing(graph_stages, nodes, degrees, stage_packs, pack_nodes, pack_slots, *links)
 
     def new_messages(self, n_labels: int) -> Floats:
         """Return messages that say nothing."""

@@ -1,0 +1,27 @@
+"""Arithmetic on one row of scores, which the kernels of pairwise graphs share."""
+
+from libc.math cimport exp, log1p
+
+from skcrf.inference._kernels cimport argmax
+
+
+cdef inline double shift(double *values, Py_ssize_t n) noexcept nogil:
+    """Subtract the greatest value, and return it."""
+    cdef Py_ssize_t i
+    cdef double top = values[argmax(values, n)]
+    for i in range(n):
+        values[i] -= top
+    return top
+
+
+cdef inline double normalize(double *values, Py_ssize_t n) noexcept nogil:
+    """Make scores log probabilities, precise even near 0, and return what was subtracted."""
+    cdef Py_ssize_t i, best = argmax(values, n)
+    cdef double top = shift(values, n), rest = 0
+    for i in range(n):
+        if i != best:
+            rest += exp(values[i])
+    rest = log1p(rest)
+    for i in range(n):
+        values[i] -= rest
+    return top + rest

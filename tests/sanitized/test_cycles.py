@@ -1,0 +1,174 @@
+"""Messages round cycles and groups, in each precision and at sizes around each vector's width."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skcrf.features import grid_graph
+from skcrf.inference import pairwise
+from skcrf.inference.pairwise import Schedule, Scores, Workers
+from skcrf.inference.pairwise._structure import distinct, sort_by
+from skcrf.inference.pairwise.graphs import Graphs
+
+both_tables = pytest.mark.parametrize("is_potts", [False, True])
+
+
+def random_scores(rng, graphs, n, is_potts, scale=1.0):
+    shape = (len(graphs.edge_of_table), *(() if is_potts else (n, n)))
+    unary = rng.normal(size=(graphs.n_nodes, n))
+    return Scores(unary, scale * rng.normal(size=shape), scale * rng.normal(size=n))
+
+
+def random_batch(rng, has_groups=False):
+    """Return graphs with cycles, double edges, hanging trees and lone nodes, beside empty ones."""
+    sizes, edges, groups = [0, 3, 30, 1, 9], [], []
+    offsets = np.r_[0, np.cumsum(sizes)]
+    for first, size in zip(offsets, sizes, strict=False):
+        pairs = rng.integers(size or 1, size=(3 * size // 2, 2))
+        edges.append(first + pairs[pairs[:, 0] != pairs[:, 1]])
+        n_groups = 3 * (has_groups and size > 3)
+        groups.append([rng.permutation(size)[: rng.integers(2, 7)] for _ in range(n_groups)])
+    return Graphs(offsets, np.concatenate(edges), groups=groups)
+
+
+def assert_optimal(graphs, scores, schedule, atol):
+    """Any messages give beliefs that are the optimum, if only edges and nodes agree."""
+    found = pairwise.expected_counts(graphs, scores, schedule, np.ones(graphs.n_graphs))
+    assert found.has_converged.all()
+    nodes, pairs, _ = found.gradient
+    first, second = nodes[graphs.ends.reshape(-1, 2).T]
+    assert_allclose(pairs.sum(axis=2), first, rtol=0, atol=atol)
+    assert_allclose(pairs.sum(axis=1), second, rtol=0, atol=atol)
+
+
+@both_tables
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 8, 9, 16, 17])
+def test_both_precisions_agree_with_sweeps_in_order(instruction_set, is_potts, n):
+    rng = np.random.default_rng(n)
+    graphs = random_batch(rng)
+    scores = random_scores(rng, graphs, n, is_potts, 0.7)
+    scores.unary[::4, 1:2] = -np.inf
+    expected = pairwise.marginals(graphs, scores, Schedule(1e-13, in_order=True))
+    for tol, atol in [(1e-5, 2e-5), (1e-13, 1e-11)]:
+        found = pairwise.marginals(graphs, scores, Schedule(tol))
+        assert found.has_converged.all()
+        assert_allclose(found.nodes, expected.nodes, rtol=0, atol=atol)
+
+
+@both_tables
+@pytest.mark.parametrize("n", [2, 3, 9])
+@pytest.mark.parametrize("score", [-1e5, -400, -12, 12, 400, 1e5])
+def test_one_strong_edge_agrees_with_sweeps_in_order(instruction_set, is_potts, n, score):
+    rng, graphs = np.random.default_rng(n), Graphs([0, 4], list(combinations(range(4), 2)))
+    scores = random_scores(rng, graphs, n, is_potts, 0.3)
+    scores.tables[2] += score if is_potts else score * np.eye(n)
+    expected = pairwise.marginals(graphs, scores, Schedule(1e-12, in_order=True))
+    found = pairwise.marginals(graphs, scores, Schedule())
+    assert_allclose(found.nodes, expected.nodes, rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 5, 9])
+def test_groups_give_the_gradient_of_log_z(instruction_set, n):
+    rng, schedule, weights = np.random.default_rng(n), Schedule(1e-12), np.ones(5)
+    graphs = random_batch(rng, has_groups=True)
+    scores, step = (random_scores(rng, graphs, n, False) for _ in range(2))
+    up, down = (
+        pairwise.expected_counts(
+            graphs,
+            Scores(*(a + h * b for a, b in zip(scores, step, strict=True))),
+            schedule,
+            weights,
+        ).log_partition.sum()
+        for h in (1e-5, -1e-5)
+    )
+    gradient = pairwise.expected_counts(graphs, scores, schedule, weights).gradient
+    assert_allclose((up - down) / 2e-5, sum(map(np.vdot, gradient, step)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("n", [2, 3])
+@pytest.mark.parametrize(
+    "edges",
+    [
+        [(hub, 3 + node) for hub in range(3) for node in range(100)],
+        [(node, int(node * share**3)) for node in range(1, 150) for share in (0.3, 0.6, 0.9)],
+        list(combinations(range(24), 2)),
+    ],
+    ids=["three hubs", "citations", "dense"],
+)
+def test_hubs_and_dense_graphs_settle(edges, n):
+    graphs = Graphs([0, np.max(edges) + 1], edges)
+    scores = random_scores(np.random.default_rng(n), graphs, n, False)
+    assert_optimal(graphs, scores, Schedule(max_sweeps=5000), atol=2e-4)
+
+
+def test_two_scribbles_spread_over_a_blank_image():
+    graphs = Graphs([0, 400], edges := grid_graph(np.zeros((20, 20))).edges)
+    unary = np.zeros((400, 2))
+    unary[0, 0] = unary[-1, 1] = -np.inf
+    scores = Scores(unary, np.tile(4 * np.eye(2), (len(edges), 1, 1)), np.zeros(2))
+    assert_optimal(graphs, scores, Schedule(max_sweeps=1000), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_groups_with_strong_rewards_settle(seed):
+    rng = np.random.default_rng(seed)
+    graphs = random_batch(rng, has_groups=True)
+    scores = random_scores(rng, graphs, 2 + seed % 2, False)
+    assert_optimal(graphs, scores._replace(rewards=8 * scores.rewards), Schedule(), atol=2e-4)
+
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_huge_messages_from_other_scores_do_no_harm(n):
+    rng = np.random.default_rng(n)
+    graphs = random_batch(rng)
+    scores, stale = random_scores(rng, graphs, n, True), graphs.new_messages(n)
+    stale[np.arange(len(stale)), rng.integers(n, size=len(stale))] = -1e100
+    found = pairwise.expected_counts(graphs, scores, Schedule(), np.ones(5), stale).gradient.unary
+    assert_allclose(found, pairwise.marginals(graphs, scores, Schedule()).nodes, rtol=0, atol=1e-4)
+
+
+@both_tables
+def test_a_graph_gets_one_answer_in_any_batch(is_potts):
+    rng = np.random.default_rng(0)
+    graphs = random_batch(rng, has_groups=True)
+    scores = random_scores(rng, graphs, 2, is_potts)
+    together = pairwise.marginals(graphs, scores, Schedule()).nodes
+    for graph in (1, 2, 4):
+        nodes, edges = (
+            slice(*at[graph : graph + 2]) for at in (graphs.offsets, graphs.edge_offsets)
+        )
+        alone = Graphs(
+            [0, len(together[nodes])], graphs.edges_of(graph), None, [graphs.groups[graph]]
+        )
+        own = Scores(scores.unary[nodes], scores.tables[edges], scores.rewards)
+        assert_array_equal(pairwise.marginals(alone, own, Schedule()).nodes, together[nodes])
+
+
+@pytest.mark.parametrize(("n", "has_groups"), [(2, False), (5, False), (9, True)])
+def test_threads_change_nothing(n, has_groups):
+    def on_threads(function, parts):
+        n_parts.append(len(parts))
+        list(pool.map(function, parts))
+
+    side, n_parts = int((2**17 / n) ** 0.5) * (1 + has_groups), []
+    groups = list(np.arange(side**2 // 2 * 2).reshape(-1, 2)) if has_groups else []
+    graphs = Graphs([0, side**2], grid_graph(np.zeros((side, side))).edges, groups=[groups])
+    scores, schedule = random_scores(np.random.default_rng(0), graphs, n, True), Schedule(1e-5, 5)
+    with ThreadPoolExecutor(3) as pool:
+        shared = pairwise.marginals(graphs, scores, schedule, Workers(3, on_threads))
+    assert max(n_parts) == 3
+    assert_array_equal(shared.nodes, pairwise.marginals(graphs, scores, schedule).nodes)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 1000])
+def test_keys_are_sorted_and_numbered_as_numpy_would(size):
+    keys = np.random.default_rng(size).integers(300, size=size)
+    starts, order = sort_by(keys, 300)
+    assert_array_equal(order, keys.argsort(kind="stable"))
+    assert_array_equal(starts, keys[order].searchsorted(range(301)))
+    firsts, numbers = distinct((keys << 50).view(np.uint64))
+    assert_array_equal(firsts, np.sort(np.unique(keys, return_index=True)[1]))
+    assert_array_equal(keys[firsts][numbers], keys)
