@@ -10,6 +10,12 @@ from skcrf.inference.factor_graph.triangulation import eliminate, triangulate_ed
 from tests.inference.factor_graphs import Case
 
 
+def cliques_of(tree):
+    """Return each clique's own variables and its separator."""
+    members = tree.members.tolist()
+    return [(members[a:b], members[b:c]) for a, b, c, _ in tree.bounds.tolist()]
+
+
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("most_weight", [1, 5])
 def test_the_order_is_min_fill(seed, most_weight):
@@ -28,7 +34,7 @@ def test_the_order_is_min_fill(seed, most_weight):
     def neighbours(v):
         return {u for u in left if (min(u, v), max(u, v)) in edges}
 
-    for [v], separator in tree.cliques:
+    for [v], separator in cliques_of(tree):
         assert set(separator) == neighbours(v)
         assert cost(v) == min(map(cost, left))
         edges |= fill(v)
@@ -42,12 +48,13 @@ def test_a_tree_covers_the_edges_and_has_running_intersection(seed, merge):
     rng = np.random.default_rng(seed)
     sizes, edges = rng.integers(1, 4, 90), rng.integers(90, size=(30 * seed, 2))
     tree = triangulate_edges(sizes, edges, "marginals", np.inf, merge=merge)
-    cliques = [{*own, *separator} for own, separator in tree.cliques]
-    assert sorted(v for own, _ in tree.cliques for v in own) == list(range(90))
+    cliques = [{*own, *separator} for own, separator in cliques_of(tree)]
+    assert sorted(v for own, _ in cliques_of(tree) for v in own) == list(range(90))
     assert tree.entries == sum(sizes[list(clique)].prod() for clique in cliques)
     for edge in edges[(sizes[edges] > 1).all(axis=1)]:
         assert any(clique.issuperset(edge) for clique in cliques)
-    for c, ((_, separator), parent) in enumerate(zip(tree.cliques, tree.bounds[:, 3], strict=True)):
+    for c, (_, separator) in enumerate(cliques_of(tree)):
+        parent = tree.bounds[c, 3]
         assert (parent > c and cliques[parent].issuperset(separator)) if separator else parent == -1
 
 
@@ -74,3 +81,20 @@ def test_every_pass_agrees_with_enumeration(seed, instruction_set):
         assert_allclose(joint, case.marginal(scope), atol=1e-12, rtol=0)
     for v, single in case.ask("marginals", "auto", variables=[6, 0]).items():
         assert_allclose(single, case.marginal([v]), atol=1e-12, rtol=0)
+
+
+@pytest.mark.parametrize("n_samples", [1, 5, 9, 10, 30_000])
+def test_samples_follow_their_separators_whether_they_outnumber_them_or_not(n_samples):
+    rng, factors = np.random.default_rng(0), []
+    for scope in ([0, 1, 2], [1, 2, 3], [2, 3, 4], [3, 4, 5], [1, 2, 6]):
+        table = rng.normal(size=(3, 3, 3))
+        factors.append((scope, np.where(np.indices(table.shape).sum(axis=0) % 3, -np.inf, table)))
+    case, n_calls = Case(factors, {}), min(200, 30_000 // n_samples)
+    draws = [
+        case.graph.sample(n_samples, "elimination", random_state=rng).to_array()
+        for _ in range(n_calls)
+    ]
+    shares = np.zeros((3,) * 7)
+    np.add.at(shares, tuple(np.hstack(draws)), 1 / (n := n_calls * n_samples))
+    expected = case.marginal(list(range(7)))
+    assert (abs(shares - expected) <= 4 * np.sqrt(expected / n)).all()

@@ -3,8 +3,8 @@
 
 A clique's table has its own states in rows and its separator's in columns. It is the sum of its
 terms, which are factors and the children's messages, and is worked out a tile of a few columns at a
-The pass back multiplies or draws from p(own | separator), so it cannot overflow or divide by 0.
-0.
+time. The pass back multiplies or draws from p(own | separator), so it cannot overflow or divide by
+zero.
 """
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
@@ -36,6 +36,7 @@ cdef enum:
     PADDING = 8  # after a tile, for the widest vector
     TILE = 128  # cells, unless one column has more
     KEPT = 1 << 20  # bytes of tiles that wait for the second pass
+    DRAWS = 1 << 16  # random numbers that are made at once
     SIGNAL_WORK = 1 << 22
 
 ctypedef struct Term:
@@ -183,39 +184,18 @@ cdef class Passes:
                     decode(self, parts[i], parts[i + 1], &states[0])
                 forget(self, parts[i], parts[i + 1])
 
-    def draw(
-        self, Index c, Index[:, ::1] states, const Index[::1] order, const double[::1] uniform
-    ):
-        """Draw a clique's own variables in each column of `states`, given its separator's.
-
-        Samples that have the same separator should be next to each other in `order`.
-        """
-        cdef Index k, s, axis, step, row, low, high
-        cdef Index start = self.bounds[c, OWN]
-        cdef bint moved
-        with nogil:
-            tile = open_clique(self, c, 0)
-            for k in range(order.shape[0]):
-                s, moved = order[k], k == 0
-                for axis in range(tile.n_own, tile.inner):
-                    step = states[self.members[start + axis], s] - tile.counter[axis]
-                    if step:
-                        moved = True
-                        move(tile, axis, step)
-                if moved:
-                    score_tile(self, tile, True)
-                    for row in range(1, tile.n_rows):
-                        tile.scores[row] += tile.scores[row - 1]
-                # Bisect for the first row that reaches the target; it has a probability above 0.
-                low, high = 0, tile.n_rows - 1
-                while low < high:
-                    row = (low + high) // 2
-                    if tile.scores[row] >= (1 - uniform[s]) * tile.scores[tile.n_rows - 1]:
-                        high = row
-                    else:
-                        low = row + 1
-                write_row(self, c, high, &states[0, s], states.shape[1])
-            close_clique(self, c)
+    def draw(self, Index[:, ::1] states, rng):
+        """Write a sample in each column of `states`, after a `collect` that kept its messages."""
+        cdef Index k, c = self.n_cliques, n = states.shape[1]
+        cdef Index[:, ::1] lists = np.empty((2, n), np.intp)
+        cdef double[:, ::1] uniform
+        while c:
+            uniform = rng.random((min(c, 1 + DRAWS // n), n))
+            with nogil:
+                for k in range(uniform.shape[0]):
+                    c -= 1
+                    draw(self, c, &states[0, 0], n, &uniform[k, 0], &lists[0, 0], &lists[1, 0])
+                check_signals()
 
 
 cdef double collect(
@@ -304,16 +284,54 @@ cdef int distribute(
 
 
 cdef void decode(Passes passes, Index first, Index last, Index *states) noexcept nogil:
-    cdef Index c, i, column, row
+    cdef Index c, column, row
     for c in reversed(range(first, last)):
-        column = 0
-        for i in range(passes.bounds[c, SEPARATOR], passes.bounds[c, STOP]):
-            column = column * passes.sizes[passes.members[i]] + states[passes.members[i]]
+        column = read_column(passes, c, states, 1)
         if passes.cliques[c].n_rows <= 256:
             row = (<unsigned char *>passes.cliques[c].best)[column]
         else:
             row = (<Index *>passes.cliques[c].best)[column]
         write_row(passes, c, row, states, 1)
+
+
+cdef int draw(
+    Passes passes, Index c, Index *states, Index n, double *uniform, Index *first, Index *after
+) except -1 nogil:
+    """Draw a clique's own variables in each of n samples, given its separator's."""
+    cdef Index n_lists = min(n, passes.cliques[c].n_columns), scored = NONE, k, s, column, row
+    cdef Tile *tile = open_clique(passes, c, 0)
+    for k in range(n_lists):
+        first[k] = NONE
+    for s in range(n):  # Samples with one column go in one list, so that it is scored once.
+        k = read_column(passes, c, states + s, n) % n_lists
+        after[s], first[k] = first[k], s
+    for k in range(n_lists):
+        s = first[k]
+        while s != NONE:
+            column = k if n_lists < n else read_column(passes, c, states + s, n)
+            if column != scored:
+                scored = column
+                move_to(tile, column)
+                score_tile(passes, tile, True)
+                for row in range(1, tile.n_rows):
+                    tile.scores[row] += tile.scores[row - 1]
+            row = bisect(tile.scores, tile.n_rows, (1 - uniform[s]) * tile.scores[tile.n_rows - 1])
+            write_row(passes, c, row, states + s, n)
+            s = after[s]
+    close_clique(passes, c)
+    return 0
+
+
+cdef inline Index bisect(const double *sums, Index n_rows, double target) noexcept nogil:
+    """Return the first row whose running sum reaches the target; it has a probability above 0."""
+    cdef Index low = 0, high = n_rows - 1, row
+    while low < high:
+        row = (low + high) // 2
+        if sums[row] >= target:
+            high = row
+        else:
+            low = row + 1
+    return high
 
 
 cdef inline Index size(Passes passes, Index v) noexcept nogil:
@@ -323,6 +341,13 @@ cdef inline Index size(Passes passes, Index v) noexcept nogil:
 cdef inline Index state(Passes passes, Index v, Index row) noexcept nogil:
     """Return the state of the variable that changes fastest in the rows."""
     return row % passes.sizes[v] if passes.states[v] < 0 else passes.states[v]
+
+
+cdef inline Index read_column(Passes passes, Index c, Index *states, Index stride) noexcept nogil:
+    cdef Index i, column = 0
+    for i in range(passes.bounds[c, SEPARATOR], passes.bounds[c, STOP]):
+        column = column * passes.sizes[passes.members[i]] + states[stride * passes.members[i]]
+    return column
 
 
 cdef void write_row(Passes passes, Index c, Index row, Index *states, Index stride) noexcept nogil:
@@ -490,6 +515,14 @@ cdef inline Index advance(Tile *tile) noexcept nogil:
             break
         move(tile, axis, -tile.counter[axis])
     return tile.width
+
+
+cdef inline void move_to(Tile *tile, Index column) noexcept nogil:
+    """Go to a column, in a tile that has only one."""
+    cdef Index axis
+    for axis in reversed(range(tile.n_own, tile.inner)):
+        move(tile, axis, column % tile.lengths[axis] - tile.counter[axis])
+        column //= tile.lengths[axis]
 
 
 cdef inline void move(Tile *tile, Index axis, Index step) noexcept nogil:

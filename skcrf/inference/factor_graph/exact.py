@@ -12,14 +12,12 @@ from skcrf.inference.factor_graph.results import Diagnostics, Options, exactly
 from skcrf.inference.factor_graph.tables import Conditioned
 from skcrf.inference.factor_graph.triangulation import Triangulation
 
-FEW_SAMPLES = 100  # Sorting so few by their separator costs more than it saves.
-
 
 class CliqueTree:
     """Answers one query."""
 
     def __init__(self, given: Conditioned, tree: Triangulation) -> None:
-        self.tree, self.sizes = tree, given.tables.arrays.sizes
+        self.sizes = given.tables.arrays.sizes
         self.passes = Passes(_simd.lanes, given.tables.arrays, given.states, given.factors, tree)
 
     def log_partition(self) -> tuple[float, Diagnostics]:
@@ -44,16 +42,8 @@ class CliqueTree:
         return states, exactly(score)
 
     def sample(self, options: Options) -> tuple[Ints, Diagnostics]:
-        n, rng = options.n_samples, np.random.default_rng(options.random_state)
-        states, log_z = empty_sample(len(self.sizes), n), self._collect(keep=True)
-        members, bounds, order = self.tree.members, self.tree.bounds, np.arange(n, dtype=np.intp)
-        for c in reversed(range(len(bounds))):
-            if n > FEW_SAMPLES:
-                columns = np.zeros(n, dtype=np.intp)
-                for v in members[bounds[c, 1] : bounds[c, 2]]:
-                    columns = columns * self.sizes[v] + states[v]
-                order = columns.argsort()
-            self.passes.draw(c, states, order, rng.random(n))
+        states, log_z = empty_sample(len(self.sizes), options.n_samples), self._collect(keep=True)
+        self.passes.draw(states, np.random.default_rng(options.random_state))
         return states, exactly(log_z)
 
     def _collect(self, *, maximize: bool = False, keep: bool = False) -> float:
