@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skcrf.inference import ByIndex, FactorGraph, InferenceWarning
-from skcrf.inference.factor_graph import methods
+from skcrf.inference.factor_graph import methods, triangulation
 from tests.inference.factor_graphs import Case, build
 
 
@@ -145,6 +145,19 @@ def test_a_large_graph_of_many_labels_is_exact_if_it_is_narrow(monkeypatch):
     assert wide.auto_method("map") == "graph_cut"
     with pytest.warns(InferenceWarning, match="not proven"):
         assert set(wide.map(evidence={0: 3}).values()) == {3}
+
+
+def test_a_long_strip_is_triangulated_once_and_a_photograph_only_in_part(monkeypatch):
+    strip, photograph = FactorGraph(), FactorGraph()
+    strip.add_factors(np.concatenate(lattice(2, 2500)[1:]), np.eye(3))
+    photograph.add_factors(np.concatenate(lattice(80, 80)[1:]), np.eye(3))
+    tried, eliminate = [], triangulation.eliminate
+    monkeypatch.setattr(
+        triangulation, "eliminate", lambda s, *a, **k: tried.append(len(s)) or eliminate(s, *a, **k)
+    )
+    assert strip.map().diagnostics.exact and strip.map().diagnostics.exact
+    assert photograph.auto_method("map") == "graph_cut"
+    assert [n for n in tried if n > 3000] == [5000]
 
 
 @pytest.mark.parametrize(

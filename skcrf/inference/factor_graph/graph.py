@@ -373,7 +373,9 @@ class FactorGraph(GraphicalModel):
             return None
         fixed, sizes = self._observed(evidence), np.array(self._variables.sizes)
         pairwise = graph_cut.from_blocks(sizes, self._blocks, fixed)
-        return pairwise if pairwise and (method != "auto" or methods.needs_cuts(pairwise)) else None
+        if not pairwise or method != "auto":
+            return pairwise
+        return pairwise if methods.needs_cuts(pairwise, lambda: self._condition(evidence)) else None
 
     def _sample(self, evidence: Evidence[Name], options: Options) -> Answers[Ints]:
         return self._answer(*methods.sample(self._condition(evidence), options))

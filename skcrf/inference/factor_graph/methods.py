@@ -1,5 +1,6 @@
 """Which method answers which query, and how "auto" chooses. Inexact engines get a pruned model."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from skcrf.inference.factor_graph.results import (
     with_method,
 )
 from skcrf.inference.factor_graph.tables import Conditioned
-from skcrf.inference.factor_graph.triangulation import CHEAP, Triangulation, triangulate_edges
+from skcrf.inference.factor_graph.triangulation import CHEAP, Triangulation, is_far_too_wide
 
 AUTO_BYTES = 2 * 2**30
 LARGE = 2**12  # variables beyond which "auto" first tries cuts on the arrays as they are stored
@@ -186,13 +187,18 @@ def decode(given: Conditioned, options: Options) -> tuple[Ints, Diagnostics]:
     return states + np.maximum(given.states, 0), diagnostics
 
 
-def needs_cuts(pairwise: graph_cut.Pairwise) -> bool:
-    """Tell whether cuts are exact, or else the junction tree is out of reach."""
-    unary, limit = pairwise.unary, _limit("auto")
-    if unary.shape[1] <= 2:
+def needs_cuts(pairwise: graph_cut.Pairwise, condition: Callable[[], Conditioned]) -> bool:
+    """Tell whether cuts are exact, or else the junction tree is out of reach.
+
+    `condition` copies the whole graph, which a look at a part spares a photograph. Other graphs
+    keep the tree that is found here for the query.
+    """
+    if (n_labels := pairwise.unary.shape[1]) <= 2:
         return True
-    sizes = np.where((unary > -np.inf).sum(axis=1) > 1, unary.shape[1], 1)
-    return not triangulate_edges(sizes, pairwise.edges, "map", limit).fits(limit)
+    sizes = np.where((pairwise.unary > -np.inf).sum(axis=1) > 1, n_labels, 1)
+    if is_far_too_wide(sizes, pairwise.edges, "map", _limit("auto")):
+        return True
+    return choose("map", "auto", condition()).tree is None
 
 
 def decode_pairwise(pairwise: graph_cut.Pairwise, options: Options) -> tuple[Ints, Diagnostics]:

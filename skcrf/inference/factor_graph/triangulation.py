@@ -21,19 +21,13 @@ HOPELESS = 2**50  # entries of one table, at which an order is abandoned
 FAR = 2**8  # times too large, which no restart makes up for
 MAX_RESTARTS = 64
 PROBE = 2**13  # variables in the part of a huge graph that is tried first
-
-
-class Clique(NamedTuple):
-    """Variables are listed in elimination order, so a table has the axes `own + separator`."""
-
-    own: list[int]
-    separator: list[int]
+QUICK_PROBE = 2**11  # likewise, where the graph need not be wholly out of reach to be given up
 
 
 class Triangulation(NamedTuple):
     """A tree of cliques and its cost. An abandoned one has no cliques, and costs at least this."""
 
-    members: Ints  # the variables of all cliques, children first
+    members: Ints  # of all cliques, children first: its own variables, and then its separator
     bounds: Ints  # (n_cliques, 4): its start, its separator's, its stop, and its parent or -1
     width: int  # variables in the widest clique
     entries: int  # in all the tables, which measures the time
@@ -42,11 +36,6 @@ class Triangulation(NamedTuple):
     @property
     def abandoned(self) -> bool:
         return not len(self.bounds)
-
-    @property
-    def cliques(self) -> list[Clique]:
-        members = self.members.tolist()
-        return [Clique(members[a:b], members[b:c]) for a, b, c, _ in self.bounds.tolist()]
 
     def fits(self, limit: float) -> bool:
         return not self.abandoned and self.n_bytes <= limit
@@ -73,15 +62,10 @@ def triangulate_edges(
     edges = np.ascontiguousarray(edges, np.intp).reshape(-1, 2)
     if edges.size and not 0 <= edges.min() <= edges.max() < len(sizes):
         raise ValueError(f"edges must join variables from 0 to {len(sizes) - 1}.")
-    probe = PROBE if most_entries == inf else PROBE // 4
+    probe = PROBE if most_entries == inf else QUICK_PROBE
     if len(sizes) > 2 * probe:  # No graph is easier than one of its parts.
         edges = _between_free(sizes, edges)
-        busiest = np.bincount(edges.ravel(), minlength=1).argmax()
-        near = breadth_first(len(sizes), edges, np.r_[busiest, np.flatnonzero(sizes > 1)])[:probe]
-        numbers = np.full(len(sizes), -1)
-        numbers[near] = np.arange(len(near))
-        inside = numbers[edges[(numbers[edges[:, 0]] >= 0) & (numbers[edges[:, 1]] >= 0)]]
-        part = triangulate_edges(sizes[near], inside, query, inf, most_entries=most_entries)
+        part = triangulate_edges(*_part(sizes, edges, probe), query, inf, most_entries=most_entries)
         if part.abandoned or part.entries > most_entries:
             return part._replace(bounds=part.bounds[:0])
 
@@ -110,6 +94,13 @@ def triangulate_edges(
     return best
 
 
+def is_far_too_wide(sizes: Ints, edges: Ints, query: Query, limit: float) -> bool:
+    """Tell whether even a small part of a graph needs far more than `limit` bytes."""
+    edges = np.ascontiguousarray(_between_free(sizes, edges), np.intp)
+    part = triangulate_edges(*_part(sizes, edges, QUICK_PROBE), query, limit)
+    return not part.fits(FAR * limit)
+
+
 def eliminate(
     sizes: Ints,
     edges: Ints,
@@ -131,6 +122,15 @@ def eliminate(
 
 def _between_free(sizes: Ints, edges: Ints) -> Ints:
     return edges if sizes.min() > 1 else edges[(sizes[edges] > 1).all(axis=1)]
+
+
+def _part(sizes: Ints, edges: Ints, n: int) -> tuple[Ints, Ints]:
+    """Return the sizes and edges of the n variables that are nearest to the busiest one."""
+    busiest = np.bincount(edges.ravel(), minlength=1).argmax()
+    near = breadth_first(len(sizes), edges, np.r_[busiest, np.flatnonzero(sizes > 1)])[:n]
+    numbers = np.full(len(sizes), -1)
+    numbers[near] = np.arange(len(near))
+    return sizes[near], numbers[edges[(numbers[edges[:, 0]] >= 0) & (numbers[edges[:, 1]] >= 0)]]
 
 
 def _sweep(sizes: Ints, edges: Ints) -> Ints:
