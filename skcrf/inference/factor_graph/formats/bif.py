@@ -16,7 +16,7 @@ from skcrf.inference.factor_graph.formats.words import MAX_ARITY, MAX_IMPLIED, W
 
 # A property goes on to any line that starts no statement. So one without ';' swallows no data.
 NEW_LINE = r"""
-    \n (?! (?:[\s}]|/\*.*?\*/)*+ (?: property\s | type\s+discrete | variable\s[^{;]*\{
+    \n [\s}]*+ (?! (?:[\s}]|/\*.*?\*/)*+ (?: property\s | type\s+discrete | variable\s[^{;]*\{
     | probability\s*\( | (?:table|default|\([^()]*\)) [\s,]*[-+./\d] ) )
 """
 # Commas and bars only separate, as white space does.
