@@ -32,7 +32,7 @@ class Chains(NamedTuple):
         inner = np.flatnonzero(is_inner)
         so_far[inner] = np.arange(n_nodes, n_nodes + len(inner))
         return cls(
-            np.repeat([n_labels, _n_states(n_labels)], [n_nodes, len(inner)]),
+            np.array([n_labels, _n_states(n_labels)], np.intp).repeat([n_nodes, len(inner)]),
             np.array([so_far[inner - 1], members[inner], so_far[inner]]).T,
             np.array([so_far[lasts - 1], members[lasts]]).T,
         )
@@ -120,9 +120,9 @@ class JunctionTrees:
         return np.concatenate([unary[self.nodes], pairs, end, link], axis=None, dtype=float)
 
     def _passes(self, values: Floats, held: Ints | None = None) -> Passes:
-        sizes, factors = self._chains.sizes, np.arange(len(self._offsets))
+        sizes, factors = self._chains.sizes, np.arange(len(self._offsets), dtype=np.intp)
         arrays = sizes, self._starts, self._variables, self._offsets, values
-        states = np.full(len(sizes), -1) if held is None else held
+        states = np.full_like(sizes, -1) if held is None else held
         return Passes(_simd.lanes, arrays, states, factors, self._tree)
 
 

@@ -178,14 +178,14 @@ class _Parts:
     def solve(self, labels: Ints, is_held: Mask, most_entries: int) -> Ints | None:
         """Return the best labelling that keeps the held labels, unless the rest is too wide."""
         graph, chains = self._graph, self._chains
-        held, ones = np.full(len(chains.sizes), -1), np.ones(len(chains.sizes))
+        held, ones = np.full_like(chains.sizes, -1), np.ones(len(chains.sizes))
         held[: len(labels)] = np.where(is_held, labels, -1)
         sizes = np.where(held < 0, chains.sizes, 1)
         tree = eliminate(sizes, self._joined, ones, ones, "map", hopeless=most_entries)
         if tree.entries > most_entries:
             return None
         nodes, tables = np.arange(len(labels)), np.arange(len(graph.edges))
-        parts = np.array([0, len(tree.bounds)])
+        parts = np.array([0, len(tree.bounds)], np.intp)
         trees = JunctionTrees(nodes, graph.edges, tables, chains, tree, parts)
         return trees.decode(*graph.scores, held)
 
