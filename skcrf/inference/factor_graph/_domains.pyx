@@ -136,5 +136,6 @@ cdef class Domains:
                 self.counter[v] = 0
         self.work += n_entries
         if self.work > SIGNAL_WORK:
-            self.work = check_signals()
+            self.work = 0
+            check_signals()
         return found

@@ -66,8 +66,8 @@ def fold(guests, const Index[::1] factors, const Index[::1] states, hosts, homes
             step[variables[i]] = 0
 
 
-def peel(arrays, const Index[::1] factors, const unsigned char[::1] may_go):
-    """List the factors that go, in turn, each once its last variable is in no other."""
+def find_barren(arrays, const Index[::1] factors, const unsigned char[::1] may_go):
+    """Remove each factor that `may_go` once its last variable is in no other, and list them."""
     cdef const Index[::1] starts = arrays.starts, variables = arrays.variables
     cdef Index[::1] uses = np.zeros(len(arrays.sizes), np.intp), gone = np.empty_like(uses)
     cdef Index[::1] own = np.full(len(arrays.sizes), -1, np.intp)

@@ -30,9 +30,8 @@ def marginals(model: Potentials, options: Options) -> tuple[Beliefs, Diagnostics
             np.add.at(counts.ravel(), np.ravel_multi_index(seen, counts.shape).ravel(), 1.0)
 
     single, diagnostics = _run(model, options, count)
-    return Beliefs(
-        flat([single, *(counts / counts[0].sum() for counts in joint)]), nan
-    ), diagnostics
+    shares = [counts / counts[0].sum() for counts in joint]
+    return Beliefs(flat([single, *shares]), nan), diagnostics
 
 
 def sample(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:

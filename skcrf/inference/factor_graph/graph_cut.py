@@ -71,10 +71,8 @@ def decode(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
     unary = np.full((len(model.sizes), width), -np.inf)
     unary[np.arange(width) < model.sizes[:, None]] = model.unary
     # Copies of the last state, which the unary scores forbid, keep a narrow table metric.
-    edges, tables = (
-        np.zeros((len(model.joint), 2), np.intc),
-        np.zeros((len(model.joint), width, width)),
-    )
+    edges = np.zeros((len(model.joint), 2), np.intc)
+    tables = np.zeros((len(edges), width, width))
     for numbers, scopes, narrow, _ in model.stacks:
         rows, states = numbers - len(unary), np.arange(width).clip(max=narrow.shape[1] - 1)
         edges[rows], tables[rows] = scopes, narrow[:, states[:, None], states]

@@ -80,9 +80,8 @@ class Potentials:
         sizes, starts, variables, offsets, values = self.arrays
         stacks = []
         for numbers in self.groups:
-            scopes = variables[starts[numbers[0]] : starts[numbers[-1] + 1]].reshape(
-                len(numbers), -1
-            )
+            start, stop = starts[numbers[0]], starts[numbers[-1] + 1]
+            scopes = variables[start:stop].reshape(len(numbers), -1)
             shape = len(numbers), *sizes[scopes[0]]
             tables = values[offsets[numbers[0]] :][: np.prod(shape)].reshape(shape)
             stacks.append(self._stack(numbers, scopes, tables))

@@ -226,9 +226,8 @@ class ByIndex(_ByValue[T]):
 
     def __getitem__(self, variable: Hashable) -> T:
         is_whole = isinstance(self._keys, range)
-        if (
-            row := index_of(variable, len(self)) if is_whole else self._asked.get(variable)
-        ) is None:
+        row = index_of(variable, len(self)) if is_whole else self._asked.get(variable)
+        if row is None:
             raise KeyError(variable)
         return self._rows[row]
 

@@ -60,10 +60,8 @@ def decode(model: Potentials, options: Options) -> tuple[Ints, Diagnostics]:
                 continue
             states, bound = _local_optimum(model, states), min(bound, found.upper_bound)
             if (score := model.score(states)) > report.lower_bound:
-                best, report = (
-                    states,
-                    found._replace(method=found.method or step, lower_bound=score),
-                )
+                best = states
+                report = found._replace(method=found.method or step, lower_bound=score)
     if best is None:
         raise Undecided
     return best, unproven(report, bound)

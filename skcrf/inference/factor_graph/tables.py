@@ -9,7 +9,7 @@ import numpy as np
 
 from skcrf._typing import Ints, Mask
 from skcrf.inference.factor_graph._elimination import breadth_first, edges_of
-from skcrf.inference.factor_graph._scopes import peel
+from skcrf.inference.factor_graph._scopes import find_barren
 from skcrf.inference.factor_graph.feasibility import prune
 from skcrf.inference.factor_graph.potentials import Arrays, Potentials, bounds_of, condition
 from skcrf.inference.factor_graph.results import Query
@@ -120,7 +120,7 @@ class Conditioned:
         free = self.states == FREE
         free[wanted] = False
         may_go = self.tables.is_conditional & free[self.tables.last]
-        return peel(self.tables.arrays, self.factors, may_go)
+        return find_barren(self.tables.arrays, self.factors, may_go)
 
     def without_barren(self, wanted: Ints = NO_VARIABLES) -> Self:
         states, kept = self.states.copy(), np.ones(self.tables.n_factors, dtype=bool)

@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 
 cdef extern from "pack.h" nogil:
+    enum: WIDEST "SKCRF_WIDEST"
     const double SAFE_SPREAD "SKCRF_SAFE_SPREAD"
     const double SAFE_SPREAD_SINGLE "SKCRF_SAFE_SPREAD_SINGLE"
 
@@ -62,5 +63,5 @@ cdef class Layout:
     cdef void close(self) noexcept nogil
 
     cdef inline double *to_seat(self, Py_ssize_t seat) noexcept nogil:
-        """A graph with groups has rows of doubles."""
+        """Return the message from a group to a seat. A graph with groups has rows of doubles."""
         return <double *>self.core.heard + (self.n_nodes + seat - self.first_seat) * self.core.width

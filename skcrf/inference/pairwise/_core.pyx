@@ -8,9 +8,6 @@ from skcrf.inference.pairwise._rows cimport shift
 
 import numpy as np
 
-cdef enum:
-    WIDEST = 16  # floats in a vector
-
 cdef double MOST_APPEARANCE = 1.7  # that a node takes in at once; see `_cycles.pyx`
 
 
@@ -72,6 +69,7 @@ cdef class Layout:
             for at in range(self.seat_starts[self.nodes[k]], self.seat_starts[self.nodes[k] + 1]):
                 total += self.seat_appearance[self.seats[at]]
             self.core.gains[k], most = min(1.0, MOST_APPEARANCE / total), max(most, total)
+        # With two labels, a row can be just the log odds.
         self.has_odds = self.n == 2 and not self.n_seats and spread < SAFE_SPREAD
         # A node hears at most `most * spread`, and a float rounds by 2**-24 of its value.
         self.is_single = (
@@ -163,6 +161,7 @@ cdef inline Py_ssize_t row_width(Layout self, bint is_single) noexcept nogil:
 
 
 cdef const void *turn(Layout self) except NULL:
+    """Return `Core.turned` in the graph's precision, which is made once for the batch."""
     if self.is_single not in self.turned:
         tables = np.reshape(self.exps, (-1, self.n, self.n))
         # A row is read in whole vectors, so the last needs room after it.
@@ -186,7 +185,10 @@ cdef inline void put(Layout self, void *cells, Py_ssize_t at, double value) noex
 
 
 cdef inline double tilt(Layout self, int64_t half) noexcept nogil:
-    """A table over two labels is a Potts score, and this for label 1 at a half's receiver."""
+    """Split a table over two labels into a Potts score and a score for label 1 at each end.
+
+    Return the latter for a half's receiver.
+    """
     if self.core.is_potts:
         return 0
     cdef const double *table = self.core.logs + 4 * self.table_of[half >> 1]

@@ -8,9 +8,13 @@ from libc.stdint cimport int64_t, uint64_t
 
 import numpy as np
 
+
+cdef extern from "pack.h":
+    enum: WIDEST "SKCRF_WIDEST"
+
+
 cdef enum:
     PACK_SLOTS = 64
-    WIDEST = 16  # floats in a vector
 
 
 def sort_by(const int64_t[::1] keys, Py_ssize_t n_keys):
@@ -31,7 +35,7 @@ def sort_by(const int64_t[::1] keys, Py_ssize_t n_keys):
 
 def distinct(const uint64_t[::1] keys):
     """Return where each different key first comes, and for each item the number of its key."""
-    cdef int bits = len(keys.base).bit_length() + 1
+    cdef int bits = (<object>keys.shape[0]).bit_length() + 1  # so that half the places stay free
     cdef int64_t[::1] seen = np.zeros(<Py_ssize_t>1 << bits, np.int64)  # a key's number, plus 1
     cdef int64_t[::1] firsts = np.empty(keys.shape[0], np.int64), numbers = np.empty_like(firsts)
     cdef Py_ssize_t at, place, n_keys = 0
@@ -110,7 +114,7 @@ def colour(graphs):
     return arrays
 
 
-def cut(const int64_t[::1] stage_nodes, const int64_t[::1] degrees):
+def make_packs(const int64_t[::1] stage_nodes, const int64_t[::1] degrees):
     """Cut each stage into packs. Return `stage_packs`, `pack_nodes` and `pack_slots`."""
     cdef Py_ssize_t stage, node = 0, stop, n_packs = 0, n_slots
     cdef int64_t[::1] stage_packs = np.zeros(stage_nodes.shape[0], np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 
 from skcrf._ragged import offsets_of
 from skcrf._typing import Floats, Ints
-from skcrf.inference.pairwise._structure import colour, cut, distinct, link, peel, sort_by
+from skcrf.inference.pairwise._structure import colour, distinct, link, make_packs, peel, sort_by
 from skcrf.inference.pairwise.elimination import JunctionTrees
 
 
@@ -131,7 +131,7 @@ class Graphs:
         graph_stages = offsets_of(n_stages)
         stage_nodes, order = sort_by(graph_stages[graph] + colours, graph_stages[-1])
         nodes, degrees = nodes[order], degrees[nodes[order]]
-        stage_packs, pack_nodes, pack_slots = cut(stage_nodes, degrees)
+        stage_packs, pack_nodes, pack_slots = make_packs(stage_nodes, degrees)
         links = link(self, nodes, stage_packs[graph_stages], pack_nodes, pack_slots)
         return Packing(graph_stages, nodes, degrees, stage_packs, pack_nodes, pack_slots, *links)
 

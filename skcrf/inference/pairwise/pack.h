@@ -1,4 +1,4 @@
-/* What `send.h` works on. `_cycles.pyx` lays it out, and describes the method. */
+/* What `send.h` works on. `_core.pyx` lays it out, and `_cycles.pyx` describes the method. */
 #ifndef SKCRF_PACK_H
 #define SKCRF_PACK_H
 
@@ -11,6 +11,8 @@
 #else
 #define SKCRF_FETCH(address) (void)(address)
 #endif
+
+#define SKCRF_WIDEST 16 /* floats in a vector; a pack's slots are a multiple of it */
 
 /* Products cannot underflow with a table whose entries are within this of each other. */
 #define SKCRF_SAFE_SPREAD 330

@@ -43,10 +43,8 @@ class Planner:
         edges, groups = graphs.edges_of(graph), graphs.groups[graph]
         key = n_nodes, edges.tobytes(), *(np.asarray(g, np.int64).tobytes() for g in groups)
         if key not in self._trees:
-            sizes, most = (
-                np.full(n_nodes, self._n_labels),
-                min(self._per_node * n_nodes, MAX_ENTRIES),
-            )
+            sizes = np.full(n_nodes, self._n_labels)
+            most = min(self._per_node * n_nodes, MAX_ENTRIES)
             if groups:
                 chains = Chains.of(n_nodes, self._n_labels, groups)
                 sizes, edges = chains.sizes, np.vstack([edges, chains.edges])

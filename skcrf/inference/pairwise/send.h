@@ -111,12 +111,15 @@ INLINE void ISA(multiply)(const Core *core, ptrdiff_t slot, const real *x, real 
         return;
     }
     if (core->is_potts) { /* The sums before and after j stand for total - x[j], which cancels. */
+        for (ptrdiff_t j = n; j < width; j++) out[j] = 0;
         for (ptrdiff_t j = 0; j < n; j++) out[j] = before, before += x[j];
         for (ptrdiff_t j = n - 1; j >= 0; j--) out[j] += after + x[j] / bond, after += x[j];
     }
     for (ptrdiff_t j = 0; j < width; j += LANES) {
-        vec sum = AT(out + j);
-        if (!core->is_potts) {
+        vec sum;
+        if (core->is_potts) {
+            sum = AT(out + j);
+        } else {
             const real *column = (real *)core->turned + core->tables[slot] * n * n + j;
             sum = x[0] * AT(column);
             for (ptrdiff_t i = 1; i < n; i++) sum += x[i] * AT(column + i * n);
@@ -191,9 +194,10 @@ INLINE double ISA(send_rows_of)(Core core, Pack pack, real *work, const Kernels 
                 AT(logs + n_used * width + j) =
                     AT(belief + j) - top - AT(messages + reverse[n_used] * width + j);
     }
-    for (ptrdiff_t at = n_used * width; at < size && at < n_used * width + 16; at += LANES)
+    ptrdiff_t filled = n_used * width; /* The last wide vector may reach past it. */
+    for (ptrdiff_t at = filled; at < size && at < filled + SKCRF_WIDEST; at += LANES)
         AT(logs + at) = splat(0), AT(ratios + at) = splat(1);
-    wide->exponentiate(logs, exps, n_used * width);
+    wide->exponentiate(logs, exps, filled);
     for (ptrdiff_t slot = 0, at = 0; slot < n_used; slot++, at += width) {
         if (pack.stop_slot + slot < core.n_slots) ISA(fetch)(&core, pack.stop_slot + slot, width);
         if (bonds[slot]) {
@@ -204,7 +208,7 @@ INLINE double ISA(send_rows_of)(Core core, Pack pack, real *work, const Kernels 
             for (ptrdiff_t j = at; j < at + width; j++) logs[j] = exps[j], ratios[j] = 1;
         }
     }
-    double change = wide->replace(messages + first * width, logs, ratios, n_used * width);
+    double change = wide->replace(messages + first * width, logs, ratios, filled);
     return change > lane_max(unheard) ? change : lane_max(unheard);
 }
 
