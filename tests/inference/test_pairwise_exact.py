@@ -1,6 +1,7 @@
 """Elimination, groups and joint labellings on pairwise graphs, against enumeration."""
 
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -192,6 +193,20 @@ def test_cuts_allow_for_a_few_edges_that_repel(n_labels, is_potts):
     assert ScoredGraph.of(graphs, Scores(unary, -tables, rewards), 0).cut() is None
 
 
+@pytest.mark.parametrize(
+    ("n_labels", "repelling", "seed"), [(2, 0.15, 34), (3, 0, 88), (3, 0.15, 26)]
+)
+def test_cuts_that_get_stuck_start_again_from_the_plain_labels(n_labels, repelling, seed):
+    graphs = Graphs([0, 144], grid_graph(np.zeros((12, 12))).edges)
+    rng = np.random.default_rng(seed)
+    potts = rng.uniform(1, 3, 264) * np.where(rng.random(264) < repelling, -0.3, 1)
+    scores = Scores(3 * rng.normal(size=(144, n_labels)), potts, np.zeros(n_labels))
+    scored, plain = ScoredGraph.of(graphs, scores, 0), pairwise.decode(graphs, scores, TIGHT).labels
+    found = decode_jointly(graphs, scores, Planner(n_labels, per_node=1), TIGHT)
+    assert scored.score(scored.cut()) < scored.score(plain) <= scored.score(found.labels)
+    assert found.has_converged.all()
+
+
 @both_tables
 @with_and_without_groups
 @pytest.mark.parametrize("scale", [1, 1e150])
@@ -202,6 +217,13 @@ def test_a_search_finds_the_best_of_a_small_graph(is_potts, groups, scale):
         found, is_proven = ScoredGraph.of(graphs, scores, 0).search(np.zeros(8, int))
         assert_array_equal(found, enumerated(graphs, scores)[2])
         assert not is_proven
+
+
+@pytest.mark.parametrize("n_edges", range(3))
+def test_a_search_takes_groups_with_hardly_an_edge(n_edges):
+    graphs, scores = case(LOOPY[:n_edges], [*GROUPS, np.arange(8)], True)
+    found, _ = ScoredGraph.of(graphs, scores, 0).search(np.zeros(8, int))
+    assert_array_equal(found, enumerated(graphs, scores)[2])
 
 
 @both_tables
@@ -225,6 +247,26 @@ def test_a_search_of_a_frustrated_grid_comes_close_to_the_best(is_potts):
     best = scored.to_factor_graph().map().diagnostics.lower_bound
     assert not found.has_converged.any()
     assert -1e-9 < best - scored.score(found.labels) < (best - scored.score(plain)) / 10
+
+
+def test_the_kernels_get_their_indices_where_default_integers_have_32_bits(monkeypatch):
+    """That is so on Windows, before NumPy 2."""
+
+    def narrowed(make):
+        def made(*args, **options):
+            array = make(*args, **options)
+            is_default = not options and all(isinstance(arg, int | list) for arg in args)
+            return array.astype(np.int32) if is_default and array.dtype == int else array
+
+        return made
+
+    makers = {name: narrowed(getattr(np, name)) for name in ("arange", "array", "full", "repeat")}
+    for module in (joint, pairwise.elimination, pairwise.graphs, pairwise.planning):
+        monkeypatch.setattr(module, "np", SimpleNamespace(**vars(np) | makers))
+    graphs, scores = case(LOOPY, GROUPS, False)
+    for planner in (Planner(3), Planner(3, per_node=1)):
+        found = decode_jointly(graphs, scores, planner, TIGHT)
+        assert_array_equal(found.labels, enumerated(graphs, scores)[2])
 
 
 @pytest.mark.parametrize("group", [[0], [0, 2], [-1, 0]])

@@ -51,13 +51,13 @@ class ScoredGraph(NamedTuple):
                 graph.add_factor(scope, table[: chains.sizes[scope[0]]])
         return graph
 
-    def cut(self) -> Ints | None:
-        """Return the labels that cuts find, or None if the scores do not suit them."""
+    def cut(self, start: Ints | None = None) -> Ints | None:
+        """Return labels that score no less than `start`, or None if the scores do not suit cuts."""
         unary, tables, rewards = self.scores
         if self.groups and (len(rewards) != 2 or rewards.min() < 0):
             return None
         if cuts_apply(tables):
-            return self._cut(unary, tables)
+            return self._cut(unary, tables, start)
         if tables.ndim > 1:
             if len(rewards) != 2:
                 return None
@@ -67,9 +67,9 @@ class ScoredGraph(NamedTuple):
             np.add.at(unary[:, 1], self.edges, np.c_[t10 - t00 + tables, t01 - t00 + tables])
         if -tables[tables < 0].sum() > MAX_REPULSION * tables[tables > 0].sum():
             return None
-        return self._cut_with_repulsion(unary, tables)
+        return self._cut_with_repulsion(unary, tables, start)
 
-    def _cut_with_repulsion(self, unary: Floats, potts: Floats) -> Ints:
+    def _cut_with_repulsion(self, unary: Floats, potts: Floats, start: Ints | None) -> Ints:
         """Cut without the negative edges, and then with bounds in their place, while that helps.
 
         Learned edges often repel a little across outlines. With ends at labels a and b,
@@ -77,7 +77,7 @@ class ScoredGraph(NamedTuple):
         ``[y_u == a] + [y_v != a]``. Both hold with equality now, so no round lowers the score.
         """
         attraction, ends, costs = np.maximum(potts, 0), self.edges[potts < 0], -potts[potts < 0]
-        labels, n_idle = self._cut(unary, attraction), 0
+        labels, n_idle = self._cut(unary, attraction) if start is None else start, 0
         for _ in range(MAX_ROUNDS):
             ends = ends[:, ::-1]  # The ends take turns at being u.
             bounded, (a, b) = unary.copy(), labels[ends].T
@@ -172,7 +172,7 @@ class _Parts:
     def __init__(self, graph: ScoredGraph) -> None:
         n_nodes, n_labels = graph.scores.unary.shape
         self._graph, self._chains = graph, Chains.of(n_nodes, n_labels, graph.groups)
-        self._joined = np.vstack([graph.edges, self._chains.edges])
+        self._joined = np.ascontiguousarray(np.vstack([graph.edges, self._chains.edges]), np.intp)
         self._most = max(PART_ENTRIES, 2 * n_labels**2) * (len(self._chains.sizes) + 500)
 
     def solve(self, labels: Ints, is_held: Mask, most_entries: int) -> Ints | None:
@@ -214,18 +214,25 @@ def decode_jointly(
 ) -> Decoding:
     """Return each graph's best labelling: by elimination, by cuts, or else by a search.
 
-    The search starts from what `decode` gives. It counts as converged only if it proves its answer.
+    None scores less than what `decode` gives. A search counts as converged only with a proof.
     """
-    is_cut_exact = len(scores.rewards) == 2 and scores.rewards.min() >= 0
-    if not (is_cut_exact and cuts_apply(scores.tables)):
+    if not _is_cut_exact(scores):
         planner.plan(graphs)
-    labels, start = decode_exactly(graphs, scores), None
+    labels, plain = decode_exactly(graphs, scores), None
     has_converged = np.ones(graphs.n_graphs, dtype=bool)
     for graph in np.flatnonzero(~graphs.is_forest & ~graphs.is_planned).tolist():
         nodes = slice(*graphs.offsets[graph : graph + 2])
         scored = ScoredGraph.of(graphs, scores, graph)
-        if (found := scored.cut()) is None:
-            start = start or decode(graphs, scores, schedule, workers)
-            found, has_converged[graph] = scored.search(start.labels[nodes])
+        if (found := scored.cut()) is None or not _is_cut_exact(scored.scores):
+            plain = plain or decode(graphs, scores, schedule, workers)
+            start = plain.labels[nodes]
+            if found is not None and scored.score(found) < scored.score(start):
+                found = scored.cut(start)
+            if found is None:
+                found, has_converged[graph] = scored.search(start)
         labels[nodes] = found
     return Decoding(labels, has_converged)
+
+
+def _is_cut_exact(scores: Scores) -> bool:
+    return len(scores.rewards) == 2 and scores.rewards.min() >= 0 and cuts_apply(scores.tables)
