@@ -120,6 +120,17 @@ def test_groups_with_strong_rewards_settle(seed):
     assert_optimal(graphs, scores._replace(rewards=8 * scores.rewards), Schedule(), atol=2e-4)
 
 
+def test_regions_that_agree_strongly_settle_soon():
+    rng, pixels = np.random.default_rng(0), np.arange(24 * 24).reshape(6, 4, 6, 4)
+    regions = list(pixels.swapaxes(1, 2).reshape(36, 16))
+    graphs = Graphs(
+        [0, pixels.size], edges := grid_graph(np.zeros((24, 24))).edges, None, [regions]
+    )
+    tables = np.tile(np.eye(2), (len(edges), 1, 1))
+    scores = Scores(rng.normal(size=(pixels.size, 2)), tables, np.array([3.0, 2.0]))
+    assert_optimal(graphs, scores, Schedule(max_sweeps=600), atol=2e-5)
+
+
 @pytest.mark.parametrize("n", [2, 3])
 def test_huge_messages_from_other_scores_do_no_harm(n):
     rng = np.random.default_rng(n)

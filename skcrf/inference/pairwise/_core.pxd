@@ -26,7 +26,7 @@ cdef extern from "pack.h" nogil:
 
     ctypedef struct Pack:
         Py_ssize_t first_node, stop_node, first_slot, stop_slot, run
-        double change, news, leap
+        double change, news
 
     ctypedef struct Kernels:
         double (*send_odds)(const Core *, const Pack *, void *work, const Kernels *) noexcept nogil

@@ -104,7 +104,6 @@ cdef class Layout:
                 run=0,
                 change=0,
                 news=INFINITY,
-                leap=0,
             )
             for k in range(self.packs[p].first_node, self.packs[p].stop_node):
                 open_node(self, k, slot)

@@ -20,13 +20,13 @@ Three things make that settle, and soon:
   messages still move.
 """
 
-from libc.math cimport INFINITY, exp, expm1, fabs, log, log1p
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from skcrf.inference._kernels cimport check_signals
-from skcrf.inference.pairwise._core cimport Kernels, Layout, Pack
-from skcrf.inference.pairwise._rows cimport normalize, shift
+from skcrf.inference.pairwise._core cimport Kernels, Pack
+from skcrf.inference.pairwise._groups cimport Groups
 
 from itertools import pairwise
 
@@ -54,12 +54,10 @@ cdef enum:
     SIGNAL_WORK = 1 << 24
 
 
-cdef class Cycles(Layout):
+cdef class Cycles(Groups):
     """Settles a batch, one graph at a time."""
 
-    cdef const int64_t[::1] pack_neighbours, neighbours, group_of
-    cdef const double[::1] rewards
-    cdef double[:, ::1] earlier, later, cavities
+    cdef const int64_t[::1] pack_neighbours, neighbours
     cdef Kernels wide, narrow
     cdef object workers
     cdef Py_ssize_t n_threads, sweeps_left, effort
@@ -69,9 +67,6 @@ cdef class Cycles(Layout):
         super().__init__(lanes, graphs, passing)
         self.pack_neighbours = graphs.packing.pack_neighbours
         self.neighbours = graphs.packing.neighbours
-        self.group_of, self.rewards = graphs.group_of_seat, passing.rewards
-        self.earlier = np.zeros((self.member_offsets.shape[0], self.n))
-        self.later, self.cavities = np.empty((2, self.seats.shape[0], self.n))
 
     def settle(self, skipped, double tol, Py_ssize_t max_sweeps, workers):
         """Return which graphs have settled, or were `skipped`."""
@@ -92,16 +87,11 @@ cdef class Cycles(Layout):
 
     cdef int run(self) except -1 nogil:
         """Sweep in one precision, and return whether the messages have settled."""
-        cdef Py_ssize_t k, j, width
         self.wide = kernels_for(self.lanes, self.is_single)
         self.narrow = kernels_for(self.row_lanes(self.is_single), self.is_single)
         self.open()
-        width = self.core.width
-        for k in range(self.n_nodes if self.n_seats else 0):
-            self.add_seats(k)
-            for j in range(k * width, (k + 1) * width):
-                (<double *>self.core.heard)[j] += self.from_groups[j]
-            self.answer_groups(k)
+        if self.n_seats:
+            self.open_groups()
         memcpy(self.core.start, self.core.messages, self.n_bytes)
         memcpy(self.core.previous, self.core.messages, self.n_bytes)
         cdef bint has_settled = self.sweep()
@@ -110,22 +100,23 @@ cdef class Cycles(Layout):
 
     cdef int sweep(self) except -1 nogil:
         """Sweep until no message changes by more than the tolerance. Return whether that came."""
-        cdef Py_ssize_t stage, p, n_leaps = 0, n_idle = 0, stride = FIRST_STRIDE, wait = stride
+        cdef Py_ssize_t turn, p, n_leaps = 0, n_idle = 0, stride = FIRST_STRIDE, wait = stride
         cdef double largest, least = INFINITY, earlier = INFINITY
         while self.sweeps_left and not (self.is_single and n_idle == SINGLE_PATIENCE):
             self.sweeps_left -= 1
-            self.add_up_groups()
-            for stage in range(self.graph_stages[self.graph], self.graph_stages[self.graph + 1]):
-                self.share_out(stage, False)
-            largest = 0
-            for p in range(self.n_packs):
-                largest = max(largest, self.packs[p].change)
+            if self.n_seats:
+                self.draw_turns()
+            for turn in range(self.graph_stages[self.graph], self.graph_stages[self.graph + 1]):
+                self.share_out(self.turns[turn], False)
+            largest = self.spread_news()
             if largest <= self.tol:
                 return True
             n_idle = 0 if largest < least else n_idle + 1
             least, wait = min(least, largest), wait - 1
             if wait == 0:
-                self.leap_all()
+                for turn in range(self.graph_stages[self.graph], self.graph_stages[self.graph + 1]):
+                    self.share_out(turn, True)
+                self.spread_news()
                 n_leaps, wait = n_leaps + 1, stride
                 if n_leaps % PATIENCE == 0:
                     if least > earlier:
@@ -135,6 +126,19 @@ cdef class Cycles(Layout):
                             self.packs[p].run = 0
                     earlier, least = least, INFINITY
         return False
+
+    cdef double spread_news(self) noexcept nogil:
+        """Tell each pack of the greatest change around it, and return the greatest of all."""
+        cdef const int64_t *starts = &self.pack_neighbours[self.first_pack]
+        cdef Py_ssize_t p, at
+        cdef double change, largest = 0
+        for p in range(self.n_packs):
+            change = self.packs[p].change
+            for at in range(starts[p], starts[p + 1]):
+                change = max(change, self.packs[self.neighbours[at]].change)
+            self.packs[p].news += change
+            largest = max(largest, change)
+        return largest
 
     cdef int share_out(self, Py_ssize_t stage, bint is_leap) except -1 nogil:
         """Let the packs of one colour send or leap, on threads if they are many."""
@@ -168,18 +172,13 @@ cdef class Cycles(Layout):
     ) except -1 nogil:
         """Give a turn to some packs of one colour."""
         cdef const int64_t *starts = &self.pack_neighbours[self.first_pack]
-        cdef Py_ssize_t p, at, k
+        cdef Py_ssize_t p
         cdef Pack *pack
         cdef double change
         for p in range(first, stop):
             pack = &self.packs[p]
-            change, pack.change = pack.change, 0
-            for at in range(starts[p], starts[p + 1]):
-                change = max(change, self.packs[self.neighbours[at]].change)
-            for k in range(pack.first_node, pack.stop_node if self.n_seats else 0):
-                pack.change = max(pack.change, self.hear_groups(k, work))
-                effort[0] += 64 * self.n * self.core_degree[self.nodes[k]]
-            pack.news += max(change, pack.change)
+            pack.change = self.hear_groups(pack, work) if self.n_seats else 0
+            pack.news += pack.change
             effort[0] += 1 + starts[p + 1] - starts[p]
             if pack.news > self.tol:
                 pack.news, pack.run = 0, max(pack.run, 0)
@@ -189,31 +188,23 @@ cdef class Cycles(Layout):
                     change = self.narrow.send_rows(&self.core, pack, work, &self.wide)
                 pack.change = max(pack.change, change)
                 effort[0] += (pack.stop_slot - pack.first_slot) * self.n * self.n
-            for k in range(pack.first_node, pack.stop_node if self.n_seats else 0):
-                self.answer_groups(k)
+            if self.n_seats:
+                self.answer_groups(pack)
+                self.pass_turn(pack)
+                effort[0] += 64 * self.n * (1 + self.n_seats // self.n_packs)
             if effort[0] > SIGNAL_WORK:
                 effort[0] = 0
                 check_signals()
         return 0
 
-    cdef int leap_all(self) except -1 nogil:
-        """Let the packs leap, and tell their neighbours."""
-        cdef const int64_t *starts = &self.pack_neighbours[self.first_pack]
-        cdef Py_ssize_t stage, p, at
-        for stage in range(self.graph_stages[self.graph], self.graph_stages[self.graph + 1]):
-            self.share_out(stage, True)
-        for p in range(self.n_packs):
-            self.packs[p].news += self.packs[p].leap
-            for at in range(starts[p], starts[p + 1]):
-                self.packs[p].news += self.packs[self.neighbours[at]].leap
-        return 0
-
     cdef int leap(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t second = self.stage_packs[self.graph_stages[self.graph] + 1], p
+        cdef bint is_early
         for p in range(first, stop):
-            self.packs[p].leap = 0
+            is_early = self.first_pack + p < second and not self.n_seats
+            self.packs[p].change = 0
             if self.packs[p].run >= 0:
-                self.packs[p].leap = self.leap_pack(&self.packs[p], self.first_pack + p < second)
+                self.packs[p].change = self.leap_pack(&self.packs[p], is_early)
         return 0
 
     cdef double leap_pack(self, Pack *pack, bint is_early) noexcept nogil:
@@ -231,61 +222,8 @@ cdef class Cycles(Layout):
             for at in range(self.seat_starts[self.nodes[k]], self.seat_starts[self.nodes[k] + 1]):
                 row = self.core.n_slots + self.n_nodes + self.seats[at] - self.first_seat
                 self.narrow.leap(&self.core, row, row + 1, momentum)
-            self.answer_groups(k)
+        if self.n_seats:
+            self.answer_groups(pack)
         if pack.run == 0:
             pack.run = -1
         return length
-
-    cdef void add_up_groups(self) noexcept nogil:
-        """Sum the cavities of the members that come after each one, in this sweep."""
-        cdef Py_ssize_t group, seat, stop, j
-        for group in range(self.group_offsets[self.graph], self.group_offsets[self.graph + 1]):
-            stop = self.member_offsets[group + 1]
-            for j in range(self.n):
-                self.earlier[group, j] = self.later[stop - 1, j] = 0
-            for seat in range(stop - 1, self.member_offsets[group], -1):
-                for j in range(self.n):
-                    self.later[seat - 1, j] = self.later[seat, j] + self.cavities[seat, j]
-
-    cdef double hear_groups(self, Py_ssize_t k, double *new) noexcept nogil:
-        """Find the messages from a node's groups, and return their greatest change.
-
-        message[j] = log(1 - P[j] + P[j] * exp(reward[j] / appearance)), where P[j] is the chance
-        that all other members have label j. Running sums of log P make the cost linear.
-        """
-        cdef Py_ssize_t at, seat, j
-        cdef double agree, differ, change = 0
-        for at in range(self.seat_starts[self.nodes[k]], self.seat_starts[self.nodes[k] + 1]):
-            seat = self.seats[at]
-            for j in range(self.n):
-                agree = self.earlier[self.group_of[seat], j] + self.later[seat, j]
-                differ = log(max(-expm1(agree), 1e-300))
-                agree += self.rewards[j] / self.seat_appearance[seat]
-                new[j] = max(agree, differ) + log1p(exp(-fabs(agree - differ)))
-            shift(new, self.n)
-            for j in range(self.n):
-                change = max(change, fabs(new[j] - self.to_seat(seat)[j]) / (1 - new[j]))
-                self.to_seat(seat)[j] = new[j]
-        self.add_seats(k)
-        return change
-
-    cdef void add_seats(self, Py_ssize_t k) noexcept nogil:
-        cdef double *total = self.from_groups + k * self.core.width
-        cdef Py_ssize_t at, j
-        memset(total, 0, 8 * self.core.width)
-        for at in range(self.seat_starts[self.nodes[k]], self.seat_starts[self.nodes[k] + 1]):
-            for j in range(self.n):
-                total[j] += self.seat_appearance[self.seats[at]] * self.to_seat(self.seats[at])[j]
-
-    cdef void answer_groups(self, Py_ssize_t k) noexcept nogil:
-        """Tell each of a node's groups its log probabilities without that group's message."""
-        cdef const double *field = <double *>self.core.fields + k * self.core.width
-        cdef const double *heard = <double *>self.core.heard + k * self.core.width
-        cdef Py_ssize_t at, seat, j
-        for at in range(self.seat_starts[self.nodes[k]], self.seat_starts[self.nodes[k] + 1]):
-            seat = self.seats[at]
-            for j in range(self.n):
-                self.cavities[seat, j] = field[j] + heard[j] - self.to_seat(seat)[j]
-            normalize(&self.cavities[seat, 0], self.n)
-            for j in range(self.n):
-                self.earlier[self.group_of[seat], j] += self.cavities[seat, j]

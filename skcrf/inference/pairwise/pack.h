@@ -42,9 +42,8 @@ typedef struct {
 typedef struct {
     ptrdiff_t first_node, stop_node, first_slot, stop_slot;
     ptrdiff_t run; /* of leaps that went one way, or -1 if it has rested since the last */
-    double change; /* the greatest in its last turn, relative to what changed */
+    double change; /* the greatest in its last turn or leap, relative to what changed */
     double news;   /* the sum of such changes around it, since it last sent */
-    double leap;   /* the relative length of its last one */
 } Pack;
 
 /* One precision on one instruction set. */
