@@ -118,8 +118,7 @@ class Graphs:
             raise ValueError("Each group must have two or more nodes of its graph.")
         sizes = np.diff(self.member_offsets)
         self.group_of_seat = np.arange(len(sizes), dtype=np.int64).repeat(sizes)
-        # Members take their turns in the order of the nodes.
-        self.members = (members + self.offsets[graph])[np.lexsort((members, self.group_of_seat))]
+        self.members = members + self.offsets[graph]
         self.seat_starts, self.seats = sort_by(self.members, self.n_nodes)
 
     @cached_property
