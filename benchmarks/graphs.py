@@ -7,11 +7,12 @@ With --development, the last quarter of the training data stands in for the test
 """
 
 import argparse
+import copy
 import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -194,38 +195,69 @@ def groups(development: bool) -> None:
     report_masks(models, y[test])
 
 
-def blobs(side: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return a noisy image of shapes whose size does not depend on `side`, and its labels."""
+def blobs(shape: tuple[int, int], n_labels: int, seed: int) -> tuple[Graph, np.ndarray]:
+    """Return a noisy image of patches whose size does not depend on `shape`, and its labels."""
     rng = np.random.default_rng(seed)
-    mask = ndimage.gaussian_filter(rng.normal(size=(side, side)), 3) > 0
-    return mask + rng.normal(scale=0.7, size=mask.shape), mask.ravel()
+    labels = ndimage.gaussian_filter(rng.normal(size=(*shape, n_labels)), (3, 3, 0)).argmax(axis=2)
+    image = np.eye(n_labels)[labels] + rng.normal(size=(*shape, n_labels))
+    return grid_graph(image), labels.ravel()
+
+
+def as_released(model: GraphCRFClassifier) -> GraphCRFClassifier:
+    """Return the same weights with the schedule of version 0.1.0, which its saved models keep."""
+    twin = copy.deepcopy(model)
+    twin._model = replace(model._fitted, sends_in_order=True)
+    return twin
+
+
+def race(model: GraphCRFClassifier, graph: Graph, repeats: int = 3) -> str:
+    """Time both schedules in turns, and compare their marginals with those of a tight tolerance."""
+    entrants = [as_released(model), model, copy.deepcopy(model).set_params(n_jobs=2)]
+    truth = copy.deepcopy(model).set_params(message_tol=1e-9).predict_proba([graph])[0]
+    seconds, errors = np.full(3, np.inf), np.zeros(3)
+    for _, (k, entrant) in product(range(repeats), enumerate(entrants)):
+        start = time.perf_counter()
+        errors[k] = np.abs(entrant.predict_proba([graph])[0] - truth).max()
+        seconds[k] = min(seconds[k], time.perf_counter() - start)
+    old, one, two = 1e6 * seconds / graph.n_edges
+    return (
+        f"{old:.1f} | {one:.2f} | {old / one:.1f} | {old / two:.1f} | "
+        f"{errors[0]:.0e} | {errors[1]:.0e} |"
+    )
 
 
 def scaling(development: bool) -> None:
-    image, labels = blobs(64, seed=0)
-    model = GraphCRFClassifier(pairwise="potts").fit([grid_graph(image)], [labels])
-    print("| side | edges | grid_graph, ns per edge | predict_proba, us per edge |")
-    print("| --- | --- | --- | --- |")
-    for side in (64, 128, 256, 512):
-        graph, building = timed(grid_graph, blobs(side, seed=1)[0])
-        seconds, n = timed(model.predict_proba, [graph])[1], graph.n_edges
-        print(f"| {side} | {n:,} | {1e9 * building / n:.0f} | {1e6 * seconds / n:.1f} |")
+    print(
+        "| labels | pairwise | pixels | in order, us an edge | now | ratio | on two threads |",
+        end="",
+    )
+    print(" error in order | now |\n" + "| --- " * 9 + "|")
+    for n_labels, table in [(2, "potts"), (2, "directed"), (5, "potts"), (5, "directed")]:
+        graph, labels = blobs((64, 64), n_labels, seed=0)
+        model = GraphCRFClassifier(pairwise=table).fit([graph], [labels])
+        for shape in [(128, 128), (300, 400)]:
+            result = race(model, blobs(shape, n_labels, seed=1)[0])
+            print(f"| {n_labels} | {table} | {shape[0]}×{shape[1]} | {result}", flush=True)
 
 
 def dense(development: bool) -> None:
-    """Pass messages on complete graphs of 60 nodes with random scores, for up to 5,000 sweeps."""
-    rng, graphs = np.random.default_rng(0), Graphs([0, 60], list(combinations(range(60), 2)))
-    print("| labels | momentum | seconds | converged |\n| --- | --- | --- | --- |")
-    for n in (2, 3):
-        scores = pairwise.Scores(
-            rng.normal(size=(60, n)), rng.normal(size=(1770, n, n)), np.zeros(n)
-        )
-        for has_momentum in (False, True):
-            schedule = pairwise.Schedule(max_sweeps=5000, has_momentum=has_momentum)
+    """Pass messages under standard normal scores, on a complete graph and on one with hubs."""
+    rng, cases = np.random.default_rng(0), {}
+    cases["complete, 60 nodes"] = list(combinations(range(60), 2))
+    cases["3 hubs, 100 others"] = list(product(range(3), range(3, 103)))
+    print(
+        "| graph | labels | in order, s | converged | now, s | converged |\n" + "| --- " * 6 + "|"
+    )
+    for (name, edges), n in product(cases.items(), (2, 3)):
+        graphs = Graphs([0, np.max(edges) + 1], edges)
+        shapes = (graphs.n_nodes, n), (len(edges), n, n), n
+        scores = pairwise.Scores(*(rng.normal(size=shape) for shape in shapes))
+        print(f"| {name} | {n} |", end="")
+        for in_order in (True, False):
+            schedule = pairwise.Schedule(in_order=in_order)
             found, seconds = timed(pairwise.marginals, graphs, scores, schedule)
-            print(
-                f"| {n} | {has_momentum} | {seconds:.2f} | {found.has_converged[0]} |", flush=True
-            )
+            print(f" {seconds:.3f} | {found.has_converged[0]} |", end="", flush=True)
+        print()
 
 
 def main() -> None:
