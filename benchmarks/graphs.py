@@ -2,7 +2,7 @@
 
 SKCRF_DATA=... python -m benchmarks.graphs [PART ...] [--development]
 
-The parts are path, frustrated, snakes, horses, groups, scaling and dense.
+The parts are path, frustrated, snakes, horses, scaling and dense.
 With --development, the last quarter of the training data stands in for the test data.
 """
 
@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
-from sklearn.cluster import KMeans
+from scipy import ndimage, sparse
+from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks import workloads
@@ -29,6 +29,7 @@ from skcrf.inference.pairwise.graphs import Graphs
 from skcrf.metrics import flat_accuracy_score
 
 SUPERPIXEL_SIDE = 4
+GROUP_SIZE = 4  # superpixels, on average; 10 and 25 did no better in development
 
 
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
@@ -139,7 +140,15 @@ def horse_graph(image: np.ndarray, pixel_scores: Graph, regions: np.ndarray) -> 
     border, contrast = graph.edge_features.T
     sharp = contrast**16
     features = np.column_stack([border, contrast, border * contrast, sharp, border * sharp])
-    return Graph(nodes, graph.edges, features)
+    return Graph(nodes, graph.edges, features, patches(image, graph, regions))
+
+
+def patches(image: np.ndarray, graph: Graph, regions: np.ndarray) -> list[np.ndarray]:
+    """Group regions that touch and have like colours."""
+    colours = np.column_stack([region_means(regions, c) for c in image.reshape(-1, 3).T])
+    touching = sparse.coo_matrix((np.ones(graph.n_edges), graph.edges.T), (graph.n_nodes,) * 2)
+    ward = AgglomerativeClustering(graph.n_nodes // GROUP_SIZE, connectivity=touching).fit(colours)
+    return [np.flatnonzero(ward.labels_ == k) for k in range(ward.n_clusters_)]
 
 
 def report_masks(models: dict[str, Any], y: list[np.ndarray]) -> None:
@@ -163,36 +172,17 @@ def horses(development: bool) -> None:
     train = list(map(horse_graph, X, scores, regions))
     test = list(map(horse_graph, X_test, test_scores, test_regions))
     majorities = [shares > 0.5 for shares in map(region_means, regions, y)]
-    crf, seconds = timed(GraphCRFClassifier(pairwise="potts").fit, train, majorities)
-    together, prediction_seconds = timed(crf.predict, test)
     models = {
         "boosting": [graph.nodes.argmax(axis=1) for graph in test_scores],
         "superpixel means": map(np.take, [g.nodes.argmax(axis=1) for g in test], test_regions),
-        "CRF": map(np.take, together, test_regions),
     }
+    for name, changes in [("CRF", {"groups": None}), ("CRF with groups", {})]:
+        graphs = [replace(graph, **changes) for graph in train + test]
+        crf, seconds = timed(GraphCRFClassifier(pairwise="potts").fit, graphs[: len(X)], majorities)
+        together, prediction_seconds = timed(crf.predict, graphs[len(X) :])
+        models[name] = map(np.take, together, test_regions)
+        print(f"{name}: {seconds:.1f} s to fit, {prediction_seconds / len(test):.4f} s an image")
     report_masks(models, y_test)
-    print(f"CRF: {seconds:.1f} s to fit, {prediction_seconds / len(test):.3f} s to label an image")
-
-
-def groups(development: bool) -> None:
-    """Label the pixels of a few horses at half size, with and without superpixels as groups."""
-    X, y = read_images("weizmann-horses/horses.npz")
-    y = [labels.reshape(x.shape[:2])[::2, ::2].ravel() for x, labels in zip(X, y, strict=True)]
-    X = [x[::2, ::2] for x in X]
-    test = slice(123, 163) if development else slice(164, 204)
-    scorer = TokenScores(HistGradientBoostingClassifier(max_iter=40, random_state=0), cv=2)
-    scores = scorer.fit_transform(map(grid_graph, X[:48]), y[:48])[::6]
-    plain = [*scores, *scorer.transform(map(grid_graph, X[test]))]
-    grouped = [
-        replace(graph, groups=[np.flatnonzero(regions == k) for k in range(regions.max() + 1)])
-        for graph, regions in zip(plain, map(superpixels, X[:48:6] + X[test]), strict=True)
-    ]
-    models = {"boosting": [graph.nodes.argmax(axis=1) for graph in plain[8:]]}
-    for name, graphs in [("edges", plain), ("edges and groups", grouped)]:
-        crf, seconds = timed(GraphCRFClassifier(pairwise="potts").fit, graphs[:8], y[:48:6])
-        models[name] = crf.predict(graphs[8:])
-        print(f"{name}: {seconds:.1f} s to fit", flush=True)
-    report_masks(models, y[test])
 
 
 def blobs(shape: tuple[int, int], n_labels: int, seed: int) -> tuple[Graph, np.ndarray]:
@@ -261,9 +251,7 @@ def dense(development: bool) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (path, frustrated, snakes, horses, groups, scaling, dense)
-    }
+    parts = {part.__name__: part for part in (path, frustrated, snakes, horses, scaling, dense)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--development", action="store_true")
