@@ -120,6 +120,15 @@ def test_groups_with_strong_rewards_settle(seed):
     assert_optimal(graphs, scores._replace(rewards=8 * scores.rewards), Schedule(), atol=2e-4)
 
 
+def test_many_overlapping_groups_settle_soon():
+    rng = np.random.default_rng(0)
+    labels, ring = rng.integers(3, size=90), np.c_[range(90), np.roll(range(90), 1)]
+    groups = [rng.permutation(np.flatnonzero(labels == k % 3))[:12] for k in range(30)]
+    unary = np.eye(3)[labels] + rng.normal(size=(90, 3))
+    scores = Scores(unary, np.tile(np.eye(3) / 2, (90, 1, 1)), np.full(3, 2.0))
+    assert_optimal(Graphs([0, 90], ring, None, [groups]), scores, Schedule(1e-5, 1000), atol=1e-4)
+
+
 def test_regions_that_agree_strongly_settle_soon():
     rng, pixels = np.random.default_rng(0), np.arange(24 * 24).reshape(6, 4, 6, 4)
     regions = list(pixels.swapaxes(1, 2).reshape(36, 16))

@@ -61,7 +61,7 @@ cdef class Cycles(Groups):
     cdef Kernels wide, narrow
     cdef object workers
     cdef Py_ssize_t n_threads, sweeps_left, effort
-    cdef double tol
+    cdef double tol, alignment
 
     def __init__(self, int lanes, graphs, passing):
         super().__init__(lanes, graphs, passing)
@@ -114,9 +114,7 @@ cdef class Cycles(Groups):
             n_idle = 0 if largest < least else n_idle + 1
             least, wait = min(least, largest), wait - 1
             if wait == 0:
-                for turn in range(self.graph_stages[self.graph], self.graph_stages[self.graph + 1]):
-                    self.share_out(turn, True)
-                self.spread_news()
+                self.leap_all()
                 n_leaps, wait = n_leaps + 1, stride
                 if n_leaps % PATIENCE == 0:
                     if least > earlier:
@@ -126,6 +124,15 @@ cdef class Cycles(Groups):
                             self.packs[p].run = 0
                     earlier, least = least, INFINITY
         return False
+
+    cdef int leap_all(self) except -1 nogil:
+        cdef Py_ssize_t stage, n_rows = self.core.n_slots + self.n_nodes + self.n_seats
+        if self.n_seats:  # The random turns would hide a pack's way, so the whole graph's counts.
+            self.alignment = self.wide.align(&self.core, 0, n_rows)
+        for stage in range(self.graph_stages[self.graph], self.graph_stages[self.graph + 1]):
+            self.share_out(stage, True)
+        self.spread_news()
+        return 0
 
     cdef double spread_news(self) noexcept nogil:
         """Tell each pack of the greatest change around it, and return the greatest of all."""
@@ -212,8 +219,10 @@ cdef class Cycles(Groups):
         cdef Py_ssize_t first_slot = pack.stop_slot if is_early else pack.first_slot, k, at, row
         cdef Py_ssize_t first = self.core.n_slots + pack.first_node
         cdef Py_ssize_t stop = self.core.n_slots + pack.stop_node
-        cdef double alignment = self.wide.align(&self.core, first_slot, pack.stop_slot)
-        alignment += self.wide.align(&self.core, first, stop)
+        cdef double alignment = self.alignment
+        if not self.n_seats:
+            alignment = self.wide.align(&self.core, first_slot, pack.stop_slot)
+            alignment += self.wide.align(&self.core, first, stop)
         pack.run = pack.run + 1 if alignment > 0 else 0
         cdef double momentum = pack.run / (pack.run + 3.0)
         cdef double length = self.wide.leap(&self.core, first_slot, pack.stop_slot, momentum)
