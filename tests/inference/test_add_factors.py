@@ -94,9 +94,15 @@ def test_no_query_keeps_an_object_per_variable(query, options):
     answer = ask(evidence={5: 1})
     n_objects = len(tracemalloc.take_snapshot().traces)
     tracemalloc.stop()
-    assert n_objects < 1000 and len(np.asarray(answer)) == len(
-        options.get("variables", range(9000))
-    )
+    assert n_objects < 1000 and len(answer.to_array()) == len(options.get("variables", range(9000)))
+
+
+def test_a_data_frame_of_answers_is_never_transposed():
+    pd, graph = pytest.importorskip("pandas"), FactorGraph()
+    graph.add_factors([[0, 1], [1, 2]], np.eye(2))
+    with pytest.raises(TypeError, match=r"dict\(answer\)"):
+        pd.DataFrame(answer := graph.sample(10, random_state=0))
+    assert pd.DataFrame(dict(answer)).shape == answer.to_array().T.shape == (10, 3)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +125,7 @@ def test_answers_over_an_array_behave_like_the_dicts(ask):
     assert copy == found == expected == dict(found) and expected == found
     assert not (found != expected or expected != found) and found != {**expected, 5: 0} != expected
     assert list(found) == list(expected) and copy.diagnostics == expected.diagnostics
-    assert np.asarray(found).tolist() == np.asarray(expected).tolist()
+    assert found.to_array().tolist() == np.asarray(expected).tolist()
     assert all(f"{int(v)}: {value!r}" in repr(found) for v, value in expected.items())
     assert not any(key in found for key in (-1, 3, 0.5, "0"))
     found.to_array()[:] = 9

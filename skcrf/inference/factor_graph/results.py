@@ -239,6 +239,15 @@ class ByIndex(_ByValue[T]):
         """Stack the answers in order, padded with zeros, in an array of (n_variables, ...)."""
         return np.array(self._rows)
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats | Ints:
+        # A data frame would get a row for each variable, where a dict gives it a column.
+        if (array := super().__array__(dtype)).ndim > 1:
+            raise TypeError(
+                "This answer could be read with its variables in rows or in columns. Use "
+                "answer.to_array() for rows, or dict(answer) for the columns of a data frame."
+            )
+        return array
+
 
 Answers: TypeAlias = ByVariable[T] | ByIndex[T]
 
