@@ -231,17 +231,19 @@ def scaling(development: bool) -> None:
 
 
 def dense(development: bool) -> None:
-    """Pass messages under standard normal scores, on a complete graph and on one with hubs."""
-    rng, cases = np.random.default_rng(0), {}
-    cases["complete, 60 nodes"] = list(combinations(range(60), 2))
-    cases["3 hubs, 100 others"] = list(product(range(3), range(3, 103)))
+    """Pass messages under normal scores, on a complete graph and on one with hubs."""
+    rng = np.random.default_rng(0)
+    cases = [
+        ("complete, 60 nodes", list(combinations(range(60), 2)), 1),
+        ("3 hubs, 100 others", list(product(range(3), range(3, 103))), 2),
+    ]
     print(
         "| graph | labels | in order, s | converged | now, s | converged |\n" + "| --- " * 6 + "|"
     )
-    for (name, edges), n in product(cases.items(), (2, 3)):
+    for (name, edges, scale), n in product(cases, (2, 3)):
         graphs = Graphs([0, np.max(edges) + 1], edges)
         shapes = (graphs.n_nodes, n), (len(edges), n, n), n
-        scores = pairwise.Scores(*(rng.normal(size=shape) for shape in shapes))
+        scores = pairwise.Scores(*(rng.normal(0, scale, shape) for shape in shapes))
         print(f"| {name} | {n} |", end="")
         for in_order in (True, False):
             schedule = pairwise.Schedule(in_order=in_order)
