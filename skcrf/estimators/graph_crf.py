@@ -66,8 +66,8 @@ class GraphCRFClassifier(Estimator[GraphModel]):
     message_tol : float, default=1e-5
         With "trw", messages pass until their relative change is below this.
     max_sweeps : int, default=50000
-        The most passes up and down a graph. Stopping here raises a ``ConvergenceWarning``. A pass
-        skips the nodes that have settled, so late ones cost little.
+        The most passes over a graph. Stopping here raises a ``ConvergenceWarning``. A pass skips
+        the nodes that have settled, so late ones cost little.
     warm_start : bool, default=False
         Whether `fit` starts from the earlier weights, matched by feature name and label.
     n_jobs : int, default=None

@@ -84,7 +84,7 @@ class GraphBlock:
         self.edge_values = edge_values[self.graphs.edge_of_table]
         n, n_tables = layout.states.n_labels, self.edge_values.shape[0]
         check_memory(
-            8 * (4 * n_tables * prod(layout.table_shape) + 6 * n * len(edges)),
+            8 * (6 * n_tables * prod(layout.table_shape) + (12 * n + 40) * len(edges)),
             f"Inference on {len(edges):,} edges with {n} labels",
             "Use pairwise='potts', edge features with fewer distinct values, or smaller graphs.",
         )

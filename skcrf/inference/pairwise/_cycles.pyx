@@ -80,9 +80,10 @@ cdef class Cycles(Groups):
                     continue
                 self.choose(graph, tol)
                 self.sweeps_left = max_sweeps
-                has_settled[graph] = self.is_single and self.run()
-                self.is_single = False
-                has_settled[graph] = has_settled[graph] or self.run()
+                has_settled[graph] = self.run()
+                if not has_settled[graph] and self.sweeps_left:  # Floats have stalled.
+                    self.is_single = False
+                    has_settled[graph] = self.run()
         return settled
 
     cdef int run(self) except -1 nogil:
