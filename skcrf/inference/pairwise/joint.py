@@ -235,4 +235,4 @@ def decode_jointly(
 
 
 def _is_cut_exact(scores: Scores) -> bool:
-    return len(scores.rewards) == 2 and scores.rewards.min() >= 0 and cuts_apply(scores.tables)
+    return len(scores.rewards) == 2 and all(scores.rewards >= 0) and cuts_apply(scores.tables)

@@ -73,5 +73,5 @@ class Planner:
         cliques[:, 3] += parts[:-1].repeat(n_cliques) * (cliques[:, 3] >= 0)
         tree = Triangulation(variables, cliques, max(widths), sum(entries), max(n_bytes))
         tables = graphs.table_of_edge[has_edge]
-        parts = parts[offsets_of(graphs.is_planned)]
+        parts = parts[offsets_of(graphs.is_planned.astype(np.intp))]
         return JunctionTrees(np.flatnonzero(has_node), edges, tables, chains, tree, parts)
