@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from skcrf._memory import memory_limit
+from skcrf._ragged import offsets_of
 from skcrf._typing import Floats, Ints
 from skcrf.inference.factor_graph import belief_propagation, gibbs, graph_cut, mean_field, search
 from skcrf.inference.factor_graph._scopes import fold
 from skcrf.inference.factor_graph.exact import CliqueTree
 from skcrf.inference.factor_graph.feasibility import any_assignment, prune
-from skcrf.inference.factor_graph.potentials import Arrays, Potentials, bounds_of
+from skcrf.inference.factor_graph.potentials import Arrays, Potentials
 from skcrf.inference.factor_graph.results import (
     Diagnostics,
     LogPartition,
@@ -112,7 +113,7 @@ def plan_marginals(method: str, given: Conditioned, wanted: Ints) -> list[tuple[
 
 def marginals(given: Conditioned, wanted: Ints, options: Options) -> tuple[Rows, Diagnostics]:
     sizes = given.tables.arrays.sizes
-    bounds, starts = bounds_of(sizes[wanted]), np.empty_like(sizes)
+    bounds, starts = offsets_of(sizes[wanted]), np.empty_like(sizes)
     single, starts[wanted] = np.zeros(bounds[-1]), bounds[:-1]
     plans = plan_marginals(options.method, given, wanted)
     for (_, part, tree), variables in plans:
@@ -142,7 +143,7 @@ def some_marginals(given: Conditioned, wanted: Ints, options: Options) -> tuple[
 
 def factor_marginals(given: Conditioned, options: Options) -> tuple[Rows, Diagnostics]:
     method, given, tree = choose("marginals", options.method, given)
-    arrays, bounds = given.tables.arrays, bounds_of(given.tables.lengths)
+    arrays, bounds = given.tables.arrays, offsets_of(given.tables.lengths)
     places, joint = bounds[:-1], np.zeros(bounds[-1])
     if tree:
         nowhere = np.full_like(arrays.sizes, -1)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skcrf._memory import check_memory
+from skcrf._ragged import offsets_of
 from skcrf._typing import Floats, Ints, Mask
 from skcrf.inference.factor_graph._elimination import edges_of
 from skcrf.inference.factor_graph._scopes import colour, find_hosts, fold, spanning_forest
@@ -170,7 +171,7 @@ def condition(graph: Arrays, factors: Ints, states: Ints, sizes: Ints) -> Potent
     owners = numbers.repeat(np.diff(graph.starts))
     free = (sizes[graph.variables] > 1) & np.isin(owners, factors, kind="table")
     owners, variables = np.divmod(np.sort(owners[free] * n + graph.variables[free]), n)
-    starts = bounds_of(arities := np.bincount(owners, minlength=len(numbers)))
+    starts = offsets_of(arities := np.bincount(owners, minlength=len(numbers)))
     hosts, homes = find_hosts(starts, variables, n), graph.variables[graph.starts[:-1]]
     homes[arities == 1] = variables[starts[:-1][arities == 1]]
 
@@ -199,19 +200,14 @@ def _by_shape(factors: Ints, starts: Ints, variables: Ints, sizes: Ints) -> list
 def _zeros(sizes: Ints, stacked: list[Ints]) -> Arrays:
     """Lay out a table of zeros for each scope of each stack."""
     counts, arities = np.array([scopes.shape for scopes in stacked], dtype=np.intp).T
-    starts, variables = bounds_of(arities.repeat(counts)), flat(stacked)
-    offsets = bounds_of(np.multiply.reduceat(sizes[variables], starts[:-1]))
+    starts, variables = offsets_of(arities.repeat(counts)), flat(stacked)
+    offsets = offsets_of(np.multiply.reduceat(sizes[variables], starts[:-1]))
     return Arrays(sizes, starts, variables, offsets[:-1], np.zeros(offsets[-1]))
 
 
 def flat(arrays: list[NDArray[Entry]]) -> NDArray[Entry]:
     """Join arrays into one vector. A vector of states, and then a model's stacks, give `values`."""
     return np.concatenate(arrays, axis=None)
-
-
-def bounds_of(lengths: Ints) -> Ints:
-    """Return where each of some runs starts, and where the last one stops."""
-    return np.concatenate([[0], lengths.cumsum()])
 
 
 def empty_sample(n_variables: int, n_samples: int) -> Ints:

@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from skcrf._ragged import offsets_of
 from skcrf._typing import Ints, Mask
 from skcrf.inference.factor_graph._elimination import breadth_first, edges_of
 from skcrf.inference.factor_graph._scopes import find_barren
 from skcrf.inference.factor_graph.feasibility import prune
-from skcrf.inference.factor_graph.potentials import Arrays, Potentials, bounds_of, condition
+from skcrf.inference.factor_graph.potentials import Arrays, Potentials, condition
 from skcrf.inference.factor_graph.results import Query
 from skcrf.inference.factor_graph.storage import Block
 from skcrf.inference.factor_graph.triangulation import Triangulation, triangulate_edges
@@ -41,7 +42,7 @@ class Tables:
         offsets += later * (lengths * (n_tables > 1)).repeat(counts)
         arrays = Arrays(
             np.array(sizes, dtype=np.intp),
-            bounds_of(arities.repeat(counts)),
+            offsets_of(arities.repeat(counts)),
             np.concatenate([block.scopes for block in blocks], axis=None, dtype=np.intp),
             offsets,
             np.concatenate([block.tables for block in blocks], axis=None),
