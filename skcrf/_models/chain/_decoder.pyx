@@ -14,7 +14,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 
-from skcrf.inference.chain._buffers cimport address, doubles
+from skcrf.inference.chain._pointers cimport address, doubles
 
 import numpy as np
 

@@ -16,7 +16,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from skcrf.inference._kernels cimport check_signals
-from skcrf.inference.chain._buffers cimport aligned, take
+from skcrf.inference.chain._pointers cimport aligned, take
 
 import numpy as np
 

@@ -26,7 +26,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memset
 
 from skcrf.inference._kernels cimport argmax
-from skcrf.inference.chain._buffers cimport doubles, take
+from skcrf.inference.chain._pointers cimport doubles, take
 from skcrf.inference.chain._trellis cimport Chain, Trellis, interrupted, previous_label
 
 import numpy as np

@@ -17,7 +17,7 @@ from libc.math cimport INFINITY, exp, log
 from libc.string cimport memset
 
 from skcrf.inference._kernels cimport argmax, check_signals
-from skcrf.inference.chain._buffers cimport address, aligned, doubles, take
+from skcrf.inference.chain._pointers cimport address, aligned, doubles, take
 
 import numpy as np
 
