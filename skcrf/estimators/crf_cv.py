@@ -20,7 +20,7 @@ from skcrf._models.chain.specification import ClassWeight, Constraints, EdgeFeat
 from skcrf._models.trainer import Fitted
 from skcrf._models.training_set import TrainingSet, read_all
 from skcrf._utils.checks import Rule, check_all, is_integer
-from skcrf._utils.folds import PIECES_PER_FOLD, group_splitter
+from skcrf._utils.folds import PIECES_PER_FOLD, dealt_folds, group_splitter
 from skcrf._utils.typing import Floats, LabelSequences, SampleWeight, Sequences
 from skcrf.estimators._base import public_estimator
 from skcrf.estimators._chain import LinearChain
@@ -188,10 +188,11 @@ constraints, decode, class_weight, n_jobs
         if self.cv is None or is_integer(self.cv):
             n_folds = splitter.n_splits
             if np.count_nonzero(np.diff(data.batch.offsets)) == 1:
-                data = self._dealt_pieces(data, n_folds)
-                groups = None
-            splitter = group_splitter(n_folds, groups)
-            if splitter is None:
+                data = self._labelled_pieces(data, n_folds)
+                splitter = check_cv(dealt_folds(len(data.batch), n_folds))
+            elif by_group := group_splitter(n_folds, groups):
+                splitter = by_group
+            else:
                 splitter = KFold(min(n_folds, len(data.batch)))
                 groups = None
         sequences = np.arange(len(data.batch))
@@ -199,8 +200,8 @@ constraints, decode, class_weight, n_jobs
             # The user's folds may be masks, which this turns into indices.
             yield data.take(sequences[np.asarray(train)]), data.take(sequences[np.asarray(test)])
 
-    def _dealt_pieces(self, data: TrainingSet, n_folds: int) -> TrainingSet:
-        """Return the labelled pieces of one recording, with those of each fold side by side."""
+    def _labelled_pieces(self, data: TrainingSet, n_folds: int) -> TrainingSet:
+        """Cut one recording into pieces, and return those that have labels."""
         # Observed constraints are learned anew from the pieces, so they forbid no cut.
         constraints = None if self.constraints == "observed" else self.constraints
         allowed = checked_steps(constraints, data.labels.training_classes(), data)
@@ -212,4 +213,4 @@ constraints, decode, class_weight, n_jobs
                 "X has one sample, with too few labelled tokens to cut into folds. Label more "
                 "tokens, or use CRFClassifier."
             )
-        return pieces.take(np.concatenate([labelled[fold::n_folds] for fold in range(n_folds)]))
+        return pieces.take(labelled)

@@ -16,7 +16,7 @@ from skcrf._data.graph import Graph
 from skcrf._data.ragged import locate, ranges, recording_pieces
 from skcrf._utils.checks import check, integer_from, one_of
 from skcrf._utils.exports import public
-from skcrf._utils.folds import PIECES_PER_FOLD, group_splitter
+from skcrf._utils.folds import PIECES_PER_FOLD, dealt_folds, group_splitter
 from skcrf._utils.typing import Floats, Ints
 from skcrf.features._transformers.token_table import (
     Samples,
@@ -44,6 +44,9 @@ class TokenScores(TableTransformer):
     scores would learn to ignore the neighbours. So `fit_transform`, which a ``Pipeline`` calls,
     scores each sequence with a classifier that never saw it, and differs from ``fit(X,
     y).transform(X)``. `transform` uses a classifier that was trained on everything.
+
+    Use it for scores beside other features, for a CRF's options, or for graphs. For a chain on the
+    scores alone, `skcrf.StackedCRFClassifier` has fewer weights to learn.
 
     Parameters
     ----------
@@ -263,15 +266,12 @@ def _lacks_shared_labels(offsets: Ints, tokens: Ints, codes: Ints) -> bool:
     return bool(np.isin(codes, shared).mean() < 0.5)
 
 
-def _dealt_pieces(n_folds: int, n_tokens: int, labelled: Ints) -> list[Fold]:
-    """Cut the tokens into pieces with equally many labelled ones, and deal those out in turn."""
+def _piece_offsets(n_folds: int, n_tokens: int, labelled: Ints) -> Ints:
+    """Return the offsets that cut the tokens into pieces with equally many labelled ones."""
     # Pieces of single tokens would give alternating labels a fold each.
     n_pieces = min(PIECES_PER_FOLD * n_folds, max(len(labelled) // 2, 2))
     cuts = labelled[recording_pieces(len(labelled), n_pieces)[1:-1]]
-    fold_of = cuts.searchsorted(np.arange(n_tokens), side="right") % n_folds
-    return [
-        (np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)
-    ]
+    return np.r_[0, cuts, n_tokens]
 
 
 def _token_folds(
@@ -286,9 +286,9 @@ def _token_folds(
         if splitter := group_splitter(n_folds, groups):
             cv = splitter
         elif len(labelled) > 1 and _lacks_shared_labels(offsets, labelled, codes):
-            return _dealt_pieces(n_folds, int(offsets[-1]), labelled)
-        else:
-            groups = None
+            offsets = _piece_offsets(n_folds, int(offsets[-1]), labelled)
+            cv = dealt_folds(len(offsets) - 1, n_folds)
+        groups = groups if splitter else None
     starts = offsets[:-1]
     lengths = np.diff(offsets)
     folds: list[Fold] = [
