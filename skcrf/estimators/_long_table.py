@@ -29,12 +29,6 @@ LongTable: TypeAlias = "DataFrame | np.ndarray"  # or of polars or pyarrow, or a
 
 # A token's place, such as X[3][7], in the first line of an error.
 _PLACE = re.compile(r"^(.*?\b[Xy])\[(\d+)\]\[(\d+)\]")
-# Where errors say to put an imputer, and where it belongs if the input is a table.
-_IN_PIPELINE = "first in a Pipeline, after any TokenFeaturizer"
-_IN_TABLE = (
-    "first in a Pipeline within the TableClassifier, as in "
-    "TableClassifier(make_pipeline(PerToken(SimpleImputer()), CRFClassifier()))"
-)
 # pyarrow and Parquet files keep an unnamed index of pandas in such a column.
 _INDEX_LABEL = re.compile(r"__index_level_\d+__")
 
@@ -85,7 +79,7 @@ class Grouping(NamedTuple):
 
     @contextmanager
     def naming_rows(self) -> Iterator[None]:
-        """Make an error name a row of the table instead of a token, and give advice for tables."""
+        """Make an error name a row of the table instead of a token."""
 
         def row_place(place: re.Match[str]) -> str:
             return f"{place[1]}[{self.rows[self.offsets[int(place[2])] + int(place[3])]}]"
@@ -93,7 +87,7 @@ class Grouping(NamedTuple):
         try:
             yield
         except (TypeError, ValueError) as error:
-            message = str(error).replace(_IN_PIPELINE, _IN_TABLE)
+            message = str(error)
             with suppress(IndexError):  # A step may have made other sequences of ours.
                 message = _PLACE.sub(row_place, message)
             if message != str(error):

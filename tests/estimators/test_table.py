@@ -361,7 +361,7 @@ def test_the_advice_on_a_gap_or_a_fill_value(convert):
         return X.assign(speed=X["speed"].mask(np.arange(len(X)) == 17, value))
 
     for value in np.nan, -9999:
-        with advises("TableClassifier(make_pipeline(PerToken(SimpleImputer()), CRFClassifier()))"):
+        with advises("With a TableClassifier, that Pipeline is its estimator"):
             new().fit(convert(with_at_17(value)), y)
     gappy = with_at_17(np.nan)
     filled = with_at_17(gappy["speed"].mean())

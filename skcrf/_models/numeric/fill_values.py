@@ -41,7 +41,7 @@ _SAMPLE_ROWS = 64
 
 IMPUTE_TOKENS = (
     "write NaN in its place, and put skcrf.features.PerToken(SimpleImputer()) first in a Pipeline, "
-    "after any TokenFeaturizer"
+    "after any TokenFeaturizer. With a TableClassifier, that Pipeline is its estimator"
 )
 
 

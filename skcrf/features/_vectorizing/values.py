@@ -31,7 +31,7 @@ Key = TypeVar("Key")
 
 IMPUTE = (
     "If it stands for a missing value, put skcrf.features.PerToken(SimpleImputer()) first in a "
-    "Pipeline, after any TokenFeaturizer."
+    "Pipeline, after any TokenFeaturizer. With a TableClassifier, that Pipeline is its estimator."
 )
 FEATURIZE = "Put TokenFeaturizer first, or if X is a single sequence, wrap it in a list: [X]."
 
