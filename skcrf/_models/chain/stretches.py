@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from skcrf._data.ragged import offsets_of, take_ranges
+from skcrf._data.ragged import offsets_of, ranges, take_ranges
 from skcrf._models.chain._places import places_of_cells
 from skcrf._models.chain.layout import ChainBlock, ChainParts
 from skcrf._models.chain.losses import ChainTask
@@ -89,8 +89,8 @@ class Differences:
         self._common = common
         self._block = block
         self._paths = paths
-        starts = np.repeat(block.offsets[:-1], np.diff(block.offsets))
-        self.positions = np.append(np.arange(len(starts)) - starts, 0)
+        lengths = np.diff(block.offsets)
+        self.positions = np.append(ranges(np.zeros_like(lengths), lengths), 0)
 
     def sample(self, stretches: Stretches, scales: Singles) -> HessianSample:
         """Return the sample whose rows are the stretches' differences, times `scales`."""
