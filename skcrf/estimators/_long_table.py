@@ -16,9 +16,11 @@ from skcrf._utils.typing import Ints
 from skcrf.features._vectorizing.frames import (
     column_labels,
     column_values,
+    data_labels,
     is_arrow,
     is_categorical,
     is_frame,
+    selected,
 )
 from skcrf.features._vectorizing.values import is_missing
 
@@ -29,8 +31,6 @@ LongTable: TypeAlias = "DataFrame | np.ndarray"  # or of polars or pyarrow, or a
 
 # A token's place, such as X[3][7], in the first line of an error.
 _PLACE = re.compile(r"^(.*?\b[Xy])\[(\d+)\]\[(\d+)\]")
-# pyarrow and Parquet files keep an unnamed index of pandas in such a column.
-_INDEX_LABEL = re.compile(r"__index_level_\d+__")
 
 
 class Grouping(NamedTuple):
@@ -110,9 +110,8 @@ def checked_table(X: LongTable) -> LongTable:
         raise TypeError("X is a lazy frame. Compute it first, with collect().")
     if not X.shape[0]:
         raise ValueError("X has no rows, and at least one is required.")
-    labels = column_labels(X)
-    kept = [label for label in labels if not _INDEX_LABEL.fullmatch(str(label))]
-    return X if kept == labels else _selected(X, kept)
+    kept = data_labels(X)
+    return X if kept == column_labels(X) else selected(X, kept)
 
 
 def feature_columns(table: LongTable, others: list[Hashable]) -> LongTable:
@@ -131,7 +130,7 @@ def feature_columns(table: LongTable, others: list[Hashable]) -> LongTable:
     if not kept:
         raise ValueError(f"X has only the columns {labels}. Add one that holds a feature.")
     if is_frame(table):
-        return _selected(table, kept)
+        return selected(table, kept)
     return check_array(table[:, np.array(kept)], accept_sparse="csr", ensure_all_finite=False)
 
 
@@ -143,10 +142,6 @@ def cells(column: object) -> list[object]:
 def is_blank(cell: object) -> bool:
     """Return whether a cell is missing, or is empty text."""
     return is_missing(cell) or cell == "" or cell != cell  # NaT differs from itself.
-
-
-def _selected(frame: "DataFrame", labels: list[Hashable]) -> "DataFrame":
-    return frame.select(labels) if is_arrow(frame) else frame[labels]
 
 
 def _by_position(table: LongTable) -> LongTable:

@@ -1,6 +1,7 @@
 """DataFrames of pandas and polars, and tables of pyarrow."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -182,3 +183,39 @@ def test_infinity_in_a_numeric_frame_is_refused_with_its_place(frame):
     for read in SequenceVectorizer().fit, SequenceVectorizer().fit(X[:1]).transform:
         with pytest.raises(ValueError, match=r"X\[1\]\[4500\]\['b'\] is infinite"):
             read(X)
+
+
+INDEX = "__index_level_0__"
+
+
+@pytest.mark.parametrize("estimator", [CRFClassifier(), HMMClassifier()])
+@pytest.mark.parametrize("others", [{}, {"w": ["a", "b", "c"] * 20}])
+@pytest.mark.parametrize("index", [np.arange(60) ** 2, np.arange(60).astype("M8[D]")])
+def test_the_index_that_pyarrow_keeps_is_no_feature(estimator, others, index):
+    convert = pytest.importorskip("pyarrow").Table.from_pandas
+    columns, y = numeric_columns(0)
+    plain = in_three(pd.DataFrame(columns | others))
+    indexed = in_three(convert(pd.DataFrame(columns | others, index)))
+    assert INDEX in indexed[0].column_names
+    expected = clone(estimator).fit(plain, in_three(y))
+    for X in indexed, [convert(plain[0]), *indexed[1:]]:
+        model = clone(estimator).fit(X, in_three(y))
+        assert model.feature_names_in_.tolist() == list(columns | others)
+        assert_allclose(marginals(model, X), marginals(expected, plain))
+        if isinstance(model, HMMClassifier):
+            assert_allclose(model.joint_log_likelihood(X), expected.joint_log_likelihood(plain))
+
+
+def test_an_index_from_a_parquet_file_is_no_feature(frame):
+    assert learned(frame({INDEX: [7, 9], "n": [1.0, 2.0]})).tolist() == ["n"]
+
+
+def test_a_saved_model_that_learned_from_the_index_still_reads_it(frame, monkeypatch):
+    X = [frame({"n": [1.0, 1.0], INDEX: [-3, 3]})]
+    with monkeypatch.context() as patch:  # Version 0.2.0 had no such rule.
+        patch.setattr("skcrf.features._vectorizing.frames._INDEX_LABEL", re.compile("(?!)"))
+        saved = pickle.dumps(CRFClassifier().fit(X, [["A", "B"]]))
+    rows = [{"n": 1, INDEX: -3}, {"n": 1, INDEX: 3}]
+    model = pickle.loads(saved)
+    assert INDEX in model.feature_names_
+    assert_allclose(marginals(model, X), marginals(model, [rows]))

@@ -1,7 +1,7 @@
 """How a *frame* is read: a DataFrame of pandas or polars, or a pyarrow table."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeGuard, cast
 
 import numpy as np
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # How the three libraries name the types of plain numbers.
 _NUMBER_TYPE = re.compile(r"(u?int|float)(8|16|32|64)|float|double", re.IGNORECASE)
+# pyarrow and Parquet files keep an unnamed index of pandas in such a column.
+_INDEX_LABEL = re.compile(r"__index_level_\d+__")
 
 
 class Frame(Protocol):
@@ -90,6 +92,20 @@ def column_labels(frame: Frame) -> list[Hashable]:
     return _as_list(getattr(frame, "column_names" if is_arrow(frame) else "columns"))
 
 
+def data_labels(frame: Frame, trained_on: Container[Hashable] = ()) -> list[Hashable]:
+    """Return the labels of the columns, less those of an index that no model was `trained_on`."""
+    return [
+        label
+        for label in column_labels(frame)
+        if not _INDEX_LABEL.fullmatch(str(label)) or label in trained_on
+    ]
+
+
+def selected(frame: Frame, labels: list[Hashable]) -> "DataFrame":
+    table = cast("DataFrame", frame)
+    return table.select(labels) if is_arrow(frame) else table[labels]
+
+
 def _as_list(items: Iterable[Item]) -> list[Item]:
     # To iterate over an index or a series of pandas is several times as slow.
     return items.tolist() if hasattr(items, "tolist") else list(items)
@@ -100,15 +116,20 @@ def column_key(label: object) -> str:
     return str.__str__(label) if isinstance(label, str) else str(label)
 
 
+def labels_by_key(labels: list[Hashable]) -> dict[str, Hashable]:
+    """Return the labels of a frame's columns, under the keys that they stand for."""
+    by_key = {}
+    for label in labels:
+        key = column_key(label)
+        if key in by_key:
+            raise BadInput(ValueError, f"has two columns named {key!r}. Rename one.")
+        by_key[key] = label
+    return by_key
+
+
 def columns_by_key(frame: Frame) -> dict[str, object]:
     """Return the columns of a frame, under the keys that their labels stand for."""
-    labels = {}
-    for label in column_labels(frame):
-        key = column_key(label)
-        if key in labels:
-            raise BadInput(ValueError, f"has two columns named {key!r}. Rename one.")
-        labels[key] = label
-    return {key: frame[label] for key, label in labels.items()}
+    return {key: frame[label] for key, label in labels_by_key(column_labels(frame)).items()}
 
 
 def column_types(frame: Frame) -> list[object]:

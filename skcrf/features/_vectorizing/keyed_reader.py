@@ -5,7 +5,7 @@ DataFrames, and the errors for input that is unlike that of training.
 """
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 import numpy as np
@@ -28,10 +28,12 @@ from skcrf.features._vectorizing.frames import (
     column_labels,
     column_types,
     column_values,
-    columns_by_key,
+    data_labels,
     is_categorical,
     is_frame,
     is_numeric,
+    labels_by_key,
+    selected,
 )
 from skcrf.features._vectorizing.sequences import PlainSequence
 from skcrf.features._vectorizing.values import (
@@ -67,9 +69,11 @@ class KeyedReader:
         self.walker = TokenWalker(self.table, self.learning, notes_unseen, notes_false)
         # For each key that holds vectors: the tokens that have one, and those vectors end to end.
         self.vectors: dict[int, tuple[array[int], GrowingFloats]] = {}
-        # The labels and types of the last frame's columns, and their keys if they are all numbers.
+        # What is known of the last frame's columns, and holds for the next one with its layout.
         self.layout: object = None
-        self.numeric_keys: list[str] = []
+        self.labels: dict[str, Hashable] = {}  # of the columns that are read, by their keys
+        self.has_index = False  # It has other columns, which hold an index of pandas.
+        self.is_numeric = False
 
     def read(self, sequence: PlainSequence) -> int:
         """Append a sequence, and return its length."""
@@ -148,36 +152,45 @@ class KeyedReader:
         """Return the walk for a DataFrame's rows, and those: an array of numbers, or else dicts."""
         layout = type(frame), column_labels(frame), column_types(frame)
         if layout != self.layout:
-            keys = list(self._checked_columns(frame))
-            has_categories = self.header is not None and self.header.categorical
-            self.numeric_keys = keys if is_numeric(frame) and not has_categories else []
+            self._study(frame)
             self.layout = layout
-        if self.numeric_keys:
-            numbers = as_numbers(frame)
+        if self.is_numeric:
+            numbers = as_numbers(self._without_index(frame))
             # In training, a gap needs `_values` to tell a null from NaN.
             if not (self.learning and np.isnan(numbers).any()):
-                return partial(self.walker.walk_table, self.numeric_keys), numbers
-        columns = {key: self._values(key, own) for key, own in columns_by_key(frame).items()}
+                return partial(self.walker.walk_table, list(self.labels)), numbers
+        columns = {key: self._values(key, frame[label]) for key, label in self.labels.items()}
         return self.walker.walk, as_dicts(columns, len(frame))
 
-    def _checked_columns(self, frame: Frame) -> dict[str, object]:
-        """Check a DataFrame's columns against those of training, and return them."""
-        columns = columns_by_key(frame)
+    def _study(self, frame: Frame) -> None:
+        """Find out how to read the frames that have this one's layout."""
+        trained_on = [] if self.vocabulary is None else self.vocabulary.frame_columns
+        self.labels = labels_by_key(data_labels(frame, trained_on))
+        self.has_index = len(self.labels) < len(column_labels(frame))
+        frame = self._without_index(frame)
+        self._check_columns(frame)
+        has_categories = self.header is not None and self.header.categorical
+        self.is_numeric = is_numeric(frame) and not has_categories
+
+    def _without_index(self, frame: Frame) -> Frame:
+        return selected(frame, list(self.labels.values())) if self.has_index else frame
+
+    def _check_columns(self, frame: Frame) -> None:
+        """Check a DataFrame's columns against those of training."""
         if self.vocabulary is not None:
-            if missing := set(self.vocabulary.frame_columns).difference(columns):
+            if missing := set(self.vocabulary.frame_columns).difference(self.labels):
                 raise BadInput(ValueError, f"lacks the training columns {sorted(missing)}.")
         elif self.header is None:
             self.header = Header.of(frame)
-            for key in columns:
+            for key in self.labels:
                 node = self.table.find_key(0, key, add=True)
                 self.table.kinds[node] |= COLUMN
-        elif odd := columns.keys() ^ self.header.keys:
+        elif odd := self.labels.keys() ^ self.header.keys:
             raise BadInput(
                 ValueError,
                 f"differs from the first DataFrame in the columns {sorted(odd)}. "
                 "Give them all the same columns.",
             )
-        return columns
 
     def _values(self, key: str, column: object) -> list[object]:
         # A column names categories if it did in the first DataFrame of training. So does one whose
