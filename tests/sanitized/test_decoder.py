@@ -55,6 +55,25 @@ def test_later_blocks_have_their_own_scores():
     assert_allclose(np.vstack(blocks), unary, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("share", [1, 0.8, 0.5, 0.2])
+def test_tokens_that_have_most_features_in_any_order(share):
+    rng = np.random.default_rng(0)
+
+    def token():
+        keys = rng.permutation(list("abcdefg")).tolist()
+        return {key: rng.normal() for key in keys if rng.random() < share}
+
+    batch = SequenceVectorizer().fit_transform([[token() for _ in range(4)] for _ in range(300)])
+    weights = rng.normal(size=(7, 300)) * (rng.random((7, 300)) < 0.3)
+    intercept = rng.normal(size=300)
+    no_steps = np.zeros(300), np.zeros(300), np.zeros((300, 300))
+    states = SparseRows.of_array(weights)
+    model = ChainModel(batch.vocabulary, list(range(300)), states, intercept, *no_steps)
+    blocks = [lattice.unary for _, lattice in model.lattices(batch)]
+    assert len(blocks) > 1
+    assert_allclose(np.vstack(blocks), intercept + batch.to_sparse() @ weights, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_no_path_is_better(seed):
     rng = np.random.default_rng(seed)

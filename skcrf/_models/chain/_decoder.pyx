@@ -43,6 +43,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MOST_CELLS = 1 << 14  # A batch with more tokens x labels is decoded in blocks.
+    MOST_TABLED = 1 << 16  # No more weights of sparse features are also kept as one array.
 
 # On one short sentence, even looking these up would show.
 cdef object empty = np.empty
@@ -59,8 +60,11 @@ cdef class BatchScorer:
     cdef StateWeights sparse
     cdef object sparse_arrays  # `sparse` points into these
     cdef object dense_weights  # (n_dense, n_labels), or None
+    cdef object table_weights  # (n_sparse, n_labels), or None if too many or beside dense ones
+    cdef object intercept
 
     def __cinit__(self, states, intercept, Py_ssize_t n_sparse):
+        self.intercept = intercept
         self.lanes = _simd.lanes
         self.lay_out(
             intercept,
@@ -70,6 +74,8 @@ cdef class BatchScorer:
         )
         if n_sparse < states.shape[0]:
             self.dense_weights = states.take(np.arange(n_sparse, states.shape[0])).to_array()
+        elif n_sparse * len(intercept) <= MOST_TABLED:
+            self.table_weights = states.to_array()
 
     cdef int lay_out(self, intercept, const int64_t[:] old_indptr, const int32_t[:] old_labels,
                      const double[:] old_weights) except -1:
@@ -117,9 +123,22 @@ cdef class BatchScorer:
             values = None if values is None else within_range(values)
             dense = None if dense is None else within_range(dense)
 
+        # Where most tokens have most features, as in a frame of numbers, a dense product is faster.
+        cdef const double *value_cells = doubles(values)
+        cdef double[:, ::1] table
+        cdef Py_ssize_t token, entry
+        if self.table_weights is not None and values is not None:
+            if 2 * len(values) > n_tokens * len(self.table_weights):
+                table = np.zeros((n_tokens, len(self.table_weights)))
+                for token in range(n_tokens):
+                    for entry in range(indptr[token] - indptr[0], indptr[token + 1] - indptr[0]):
+                        table[token, features[entry]] += value_cells[entry]
+                unary = table.base.dot(self.table_weights)
+                unary += self.intercept
+                return unary
+
         unary = empty((n_tokens, self.sparse.n_labels))
         cdef double *cells = doubles(unary)
-        cdef const double *value_cells = doubles(values)
         cdef double *row = <double *> PyMem_Malloc(self.sparse.width * sizeof(double))
         if not row:
             raise MemoryError
