@@ -24,6 +24,8 @@ LENGTHS = 10_000, 1_000, 100  # of the sequences
 FORMS: dict[str, Callable[[pd.DataFrame], Any]] = {
     "array": lambda frame: np.ascontiguousarray(frame),
     "pandas": pd.DataFrame.copy,
+    # Slices and copies of one frame share their labels, which are then quick to compare.
+    "pandas, made apart": lambda frame: frame.set_axis(list(frame), axis=1),
     "polars": pl.from_pandas,
     "pyarrow": partial(pa.Table.from_pandas, preserve_index=False),
 }
@@ -64,14 +66,30 @@ def least_times(calls: list[Callable[[], object]]) -> np.ndarray:
     return times.min(axis=0)
 
 
+def print_floor(frame: pd.DataFrame, y: np.ndarray, length: int) -> None:
+    """Print what pandas itself takes for each short frame, beside an array's whole prediction."""
+    starts = range(0, N_ROWS, length)
+    X = [FORMS["pandas, made apart"](frame[start : start + length]) for start in starts]
+    calls = {
+        "a CRF's prediction from an array": prediction("CRFClassifier", "array", frame, y, length),
+        "to_numpy()": lambda: [own.to_numpy() for own in X],
+        "columns.equals()": lambda: [own.columns.equals(frame.columns) for own in X],
+        "dtypes": lambda: [own.dtypes for own in X],
+        "iloc[start:stop]": lambda: [frame.iloc[start : start + length] for start in starts],
+    }
+    print(f"\nMicroseconds for each sequence of {length} rows:")
+    for name, seconds in zip(calls, least_times(list(calls.values())), strict=True):
+        print(f"{1e6 * seconds / len(X):5.1f} {name}")
+
+
 def main() -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)
     rng = np.random.default_rng(0)
     y = np.cumsum(rng.random(N_ROWS) < 0.05) % N_LABELS
     readings = rng.normal(size=(N_LABELS, N_COLUMNS))[y] + rng.normal(size=(N_ROWS, N_COLUMNS))
     frame = pd.DataFrame(readings).add_prefix("c")
-    print("| estimator | rows a sequence | array, ms | pandas | polars | pyarrow |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print(f"| estimator | rows a sequence | array, ms | {' | '.join(list(FORMS)[1:])} |")
+    print("| --- " * (2 + len(FORMS)) + "|")
     for name in [
         "CRFClassifier",
         "MEMMClassifier",
@@ -85,6 +103,7 @@ def main() -> None:
             array, *frames = least_times([prediction(name, f, frame, y, length) for f in FORMS])
             ratios = " | ".join(f"{seconds / array:.2f}" for seconds in frames)
             print(f"| {name} | {length:,} | {1000 * array:.1f} | {ratios} |", flush=True)
+    print_floor(frame, y, min(LENGTHS))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 
 import pickle
 import re
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
@@ -168,6 +170,74 @@ def test_frames_of_one_call_may_differ_in_order_and_type(frame):
     assert_allclose(others, [first] * 4, atol=1e-12)
     with pytest.raises(TypeError, match=r"X\[1\]\[0\]\['count'\] has a new type"):
         model.predict([X[0], frame(columns | {"count": ["1"] * 60})])
+
+
+@pytest.mark.parametrize("share", [1, 0.8, 0.2])
+def test_full_and_thin_frames_have_the_scores_of_their_weights(frame, share):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 5)) * (rng.random((60, 5)) < share)
+    columns = dict(zip("abcde", x.T, strict=True))
+    model = CRFClassifier().fit([frame(columns)], [rng.integers(3, size=60)])
+    scores = x @ model.coef_.T + model.intercept_ + model.start_ + model.end_
+    for table in frame(columns), frame(dict(reversed(columns.items()))):
+        alone = [table[row : row + 1] for row in range(60)]
+        assert_allclose(np.vstack(model.predict_proba(alone)), softmax(scores, axis=1))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical([3, None]),
+        pd.array([3, None], "Int64"),
+        pd.array([3, None], object),
+        np.float32([0.1, np.nan]),
+        [True, False],
+        [2**40 + 1, 0],
+    ],
+)
+@pytest.mark.parametrize("beside", [[1, 2], [1.5, 2.5]])
+def test_a_frame_reads_the_same_after_one_of_floats(column, beside):
+    floats = pd.DataFrame({"a": [1.5, 4.0], "b": [2.0, 7.0]})
+    vectorizer = SequenceVectorizer().fit([floats])
+    x = pd.DataFrame({"a": column, "b": beside})
+    expected = vectorizer.transform([x.astype(float).to_dict("records")])[0].toarray()
+    assert np.array_equal(vectorizer.transform([floats, x])[1].toarray(), expected)
+
+
+def test_what_is_no_number_is_noticed_after_a_frame_of_numbers(frame):
+    floats = frame({"a": [1.5, 4.0], "b": [2.0, 7.0]})
+    read = SequenceVectorizer().fit([floats]).transform
+    for column in ["1", "2"], np.array([1, 2], "M8[ms]"):
+        with pytest.raises(TypeError, match=r"X\[1\]\[0\]\['b'\]"):
+            read([floats, frame({"a": [1.5, 4.0], "b": column})])
+    with pytest.raises(ValueError, match=r"X\[1\] lacks the training columns \['b'\]"):
+        read([floats, frame({"a": [1.5, 4.0], "c": [2.0, 7.0]})])
+
+
+def test_categories_are_names_after_a_frame_of_numbers():
+    vectorizer = SequenceVectorizer().fit([[{"zone": "1", "n": 2.0}]])
+    numbers = pd.DataFrame({"zone": [np.nan], "n": [2.0]})
+    batch = vectorizer.transform([numbers, numbers.assign(zone=pd.Categorical([1]))])
+    assert batch[1].toarray().tolist() == [[2, 1]]
+
+
+@pytest.mark.parametrize("length", [2, 1000])
+def test_no_type_of_number_is_narrowed_to_that_of_its_neighbour(frame, length):
+    values = np.int8(-127), np.uint64(2**64 - 2), np.int32(2**31 - 1), np.float32(0.1)
+    for pair in combinations(values, 2):
+        x = frame({"a": np.full(length, pair[0]), "b": np.full(length, pair[1])})
+        batch = SequenceVectorizer().fit([x]).transform([x, x])
+        assert (batch.to_sparse().toarray() == list(map(float, pair))).all()
+
+
+def test_a_frame_that_a_generator_refills_is_read_each_time(frame):
+    def refilled(numbers):
+        for value in 1, 2, 3:
+            numbers[:] = value
+            yield frame({"n": numbers})
+
+    vectorizer = SequenceVectorizer().fit([frame({"n": [1.0, 2.0]})])
+    assert vectorizer.transform(refilled(np.zeros(1))).values.tolist() == [1, 2, 3]
 
 
 def test_a_null_in_a_numeric_frame_is_a_missing_reading(frame):

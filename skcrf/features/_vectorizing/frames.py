@@ -88,6 +88,10 @@ def is_arrow(frame: object) -> bool:
     return hasattr(type(frame), "column_names")
 
 
+def is_pandas(frame_or_column: object) -> TypeGuard["DataFrame"]:
+    return hasattr(type(frame_or_column), "iloc")
+
+
 def column_labels(frame: Frame) -> list[Hashable]:
     return _as_list(getattr(frame, "column_names" if is_arrow(frame) else "columns"))
 
@@ -137,6 +141,13 @@ def column_types(frame: Frame) -> list[object]:
     return _as_list(table.schema.types if is_arrow(frame) else table.dtypes)
 
 
+def layout_of(frame: Frame) -> object:
+    """Return what is equal for frames of one library with the same labels and types of columns."""
+    if is_arrow(frame):
+        return type(frame), cast("DataFrame", frame).schema
+    return type(frame), column_labels(frame), column_types(frame)
+
+
 def is_numeric(frame: Frame) -> bool:
     """Return whether a frame has columns, and the type of each is one of plain numbers."""
     names = list(map(str, column_types(frame)))
@@ -146,12 +157,31 @@ def is_numeric(frame: Frame) -> bool:
 def as_numbers(frame: Frame) -> Floats:
     """Return a numeric frame as one array, with NaN for null."""
     table = cast("DataFrame", frame)
-    if is_arrow(frame):
-        return np.array([column.to_numpy() for column in table.columns], np.float64).T
-    numbers = table.to_numpy()
-    if numbers.dtype == object:  # The nullable types of pandas give objects.
-        numbers = table.astype(np.float64).to_numpy()
+    if is_pandas(frame):
+        numbers = table.to_numpy()
+        if numbers.dtype == object:  # The nullable types give objects.
+            numbers = table.astype(np.float64).to_numpy()
+    elif not is_arrow(frame):
+        # polars copies by columns in its threads, which a short frame does not repay.
+        numbers = table.to_numpy(order="c" if len(frame) < 500 else "fortran")
+    elif hasattr(table, "to_tensor"):  # The tables of older versions lack it.
+        numbers = table.to_tensor(null_to_nan=True).to_numpy()
+    else:
+        numbers = np.array([column.to_numpy() for column in table.columns]).T
     return numbers.astype(np.float64, copy=False)
+
+
+def as_floats_under(columns: object, frame: Frame) -> Floats | None:
+    """Return a frame of pandas as one array, if it has these `columns` and its values are floats.
+
+    This does not ask for the types of the columns, which takes several times as long as to get
+    the values. So a column of categories that are numbers passes for one of numbers.
+    """
+    if not (is_pandas(frame) and frame.columns.equals(columns)):
+        return None
+    with np.errstate(invalid="ignore"):  # Among integers, pandas casts a missing category to one.
+        numbers = frame.to_numpy()
+    return numbers.astype(np.float64, copy=False) if numbers.dtype.char in "fd" else None
 
 
 def as_dicts(columns: Mapping[str, list[object]], n_rows: int) -> list[dict[str, object]]:

@@ -24,15 +24,17 @@ from skcrf.features._vectorizing.frames import (
     Frame,
     Header,
     as_dicts,
+    as_floats_under,
     as_numbers,
     column_labels,
-    column_types,
     column_values,
     data_labels,
     is_categorical,
     is_frame,
     is_numeric,
+    is_pandas,
     labels_by_key,
+    layout_of,
     selected,
 )
 from skcrf.features._vectorizing.sequences import PlainSequence
@@ -74,6 +76,7 @@ class KeyedReader:
         self.labels: dict[str, Hashable] = {}  # of the columns that are read, by their keys
         self.has_index = False  # It has other columns, which hold an index of pandas.
         self.is_numeric = False
+        self.number_columns: object = None  # those of pandas, if all keys are known to hold numbers
 
     def read(self, sequence: PlainSequence) -> int:
         """Append a sequence, and return its length."""
@@ -150,17 +153,24 @@ class KeyedReader:
 
     def _frame_rows(self, frame: Frame) -> tuple[Callable[..., None], Sequence[object] | Floats]:
         """Return the walk for a DataFrame's rows, and those: an array of numbers, or else dicts."""
-        layout = type(frame), column_labels(frame), column_types(frame)
+        numbers = self._numbers(frame)
+        # In training, a gap needs `_values` to tell a null from NaN.
+        if numbers is not None and not (self.learning and np.isnan(numbers).any()):
+            return partial(self.walker.walk_table, list(self.labels)), numbers
+        columns = {key: self._values(key, frame[label]) for key, label in self.labels.items()}
+        return self.walker.walk, as_dicts(columns, len(frame))
+
+    def _numbers(self, frame: Frame) -> Floats | None:
+        """Check a DataFrame's columns, and return them as one array if they all hold numbers."""
+        if self.number_columns is not None:
+            numbers = as_floats_under(self.number_columns, frame)
+            if numbers is not None:
+                return numbers
+        layout = layout_of(frame)
         if layout != self.layout:
             self._study(frame)
             self.layout = layout
-        if self.is_numeric:
-            numbers = as_numbers(self._without_index(frame))
-            # In training, a gap needs `_values` to tell a null from NaN.
-            if not (self.learning and np.isnan(numbers).any()):
-                return partial(self.walker.walk_table, list(self.labels)), numbers
-        columns = {key: self._values(key, frame[label]) for key, label in self.labels.items()}
-        return self.walker.walk, as_dicts(columns, len(frame))
+        return as_numbers(self._without_index(frame)) if self.is_numeric else None
 
     def _study(self, frame: Frame) -> None:
         """Find out how to read the frames that have this one's layout."""
@@ -171,6 +181,13 @@ class KeyedReader:
         self._check_columns(frame)
         has_categories = self.header is not None and self.header.categorical
         self.is_numeric = is_numeric(frame) and not has_categories
+        # Under such keys even categories are read as numbers, so later types need no check.
+        are_known = self.is_numeric and all(map(self._holds_numbers, self.labels))
+        self.number_columns = frame.columns if are_known and is_pandas(frame) else None
+
+    def _holds_numbers(self, key: str) -> bool:
+        node = self.table.find_key(0, key)
+        return node >= 0 and self.table.kinds[node] & NUMBER > 0
 
     def _without_index(self, frame: Frame) -> Frame:
         return selected(frame, list(self.labels.values())) if self.has_index else frame
@@ -197,12 +214,10 @@ class KeyedReader:
         # type says so now, unless its key is known to hold numbers.
         as_categories = self.header is not None and key in self.header.categorical
         if not as_categories and is_categorical(column):
-            node = self.table.find_key(0, key)
-            as_categories = node < 0 or not self.table.kinds[node] & NUMBER
+            as_categories = not self._holds_numbers(key)
         values = column_values(column, as_categories)
         # A null of polars or pyarrow is their NaN, and training must not take it for 0.
-        is_pandas = hasattr(column, "iloc")
-        if self.learning and not is_pandas:
+        if self.learning and not is_pandas(column):
             types = set(map(type, values))
             if type(None) in types and not types.isdisjoint([int, float]):
                 problem = f"is null, among numbers. {IMPUTE}"
