@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, TypeGuard, cast
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +33,7 @@ from skcrf.features._vectorizing.frames import (
     is_arrow,
     is_categorical,
     is_frame,
+    is_pandas,
 )
 from skcrf.features._vectorizing.sequences import check_sequence
 from skcrf.features._vectorizing.values import FILLED, NUMBER, ZERO, is_real, is_row
@@ -90,7 +91,7 @@ class TokenTable(NamedTuple):
         rows = _stack(filled)
         if isinstance(X, SequenceBatch) and is_sparse(rows) and _has_only_readings(X):
             rows = rows.toarray()
-        if for_training and _is_pandas(rows):
+        if for_training and is_pandas(rows):
             rows = _with_categories(rows, _categorical_keys(filled.values()))
         return cls(samples, rows, offsets)
 
@@ -154,13 +155,9 @@ def _with_tokens(sample: TokenSequence | Graph, tokens: TokenRows) -> "TokenRows
     """Return what stands for a sample with these tokens. A table of pandas gets its index."""
     if isinstance(sample, Graph):
         return replace(sample, nodes=_with_tokens(sample.nodes, tokens))
-    if not _is_pandas(tokens):
+    if not is_pandas(tokens):
         return tokens
-    return tokens.set_axis(sample.index if _is_pandas(sample) else range(len(tokens)))
-
-
-def _is_pandas(table: object) -> "TypeGuard[pd.DataFrame]":
-    return hasattr(table, "iloc")
+    return tokens.set_axis(sample.index if is_pandas(sample) else range(len(tokens)))
 
 
 def _categorical_keys(frames: "Iterable[pd.DataFrame]") -> set[str]:
@@ -179,7 +176,7 @@ def _with_categories(rows: TokenRows, keys: Container[str]) -> TokenRows:
     When pandas stacks columns whose categories differ, it leaves only their values. Integers would
     then be taken for magnitudes.
     """
-    if not _is_pandas(rows):
+    if not is_pandas(rows):
         return rows
     lost = [
         label for label in rows if column_key(label) in keys and not is_categorical(rows[label])
