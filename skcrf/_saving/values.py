@@ -130,18 +130,24 @@ def encode(model: object, as_saved: Callable[[object, str], SavedEstimator]) -> 
     return b"".join([line.encode("utf-8", "surrogatepass"), b"\n", *arrays])
 
 
-def decode(payload: bytes, build: Callable[[SavedEstimator], Built]) -> Built:
+def decode(payload: Iterator[bytes], build: Callable[[SavedEstimator], Built]) -> Built:
     """Undo `encode`, with `build` for each estimator, inner ones first. Trust nothing."""
-    end = payload.find(b"\n")
-    line = payload[: max(end, 0)].decode("utf-8", "surrogatepass")
-    reader = _Reader(memoryview(payload)[end + 1 :], build)
-    match json.loads(line):
+    line = bytearray()
+    for piece in payload:
+        part, newline, unread = piece.partition(b"\n")
+        line += part
+        if newline:
+            break
+    else:
+        raise ValueError("It holds something other than one model.")
+    reader = _Reader(unread, payload, build)
+    match json.loads(line.decode("utf-8", "surrogatepass")):
         case {"skcrf_format": version, **rest}:
             check_version(version, "file")  # A later format may have laid the rest out anew.
             match rest:
                 case {"model": {"part": [str(kind), dict(state)]}}:
                     model = build(reader.estimator(kind, state))
-                    if not reader.unread:
+                    if not (reader.unread or any(payload)):
                         return model
     raise ValueError("It holds something other than one model.")
 
@@ -158,8 +164,11 @@ def refusing_file(name: str) -> Iterator[None]:
 class _Reader:
     """Rebuilds values. Each array uses up its bytes, so they never add up to more than there is."""
 
-    def __init__(self, unread: memoryview, build: Callable[[SavedEstimator], object]) -> None:
-        self.unread = unread
+    def __init__(
+        self, unread: bytes, later: Iterator[bytes], build: Callable[[SavedEstimator], object]
+    ) -> None:
+        self.unread = memoryview(unread)  # the rest of the payload's current piece
+        self._later = later
         self._build = build
 
     def estimator(self, kind: str, state: State) -> SavedEstimator:
@@ -186,9 +195,9 @@ class _Reader:
                 ]
             }:
                 table = self._array(code, [n_distinct]).view(code.replace("u", "<f"))
-                places = self._array("u4", shape).astype(np.intp)
+                places = self._array("u4", shape)
                 if (places < n_distinct).all():
-                    return table.take(places)
+                    return table[places]
                 raise ValueError("It has an array of floats whose places are not in their table.")
             case {"objects": [list(shape), list(items)]} if _size(shape) == len(items):
                 return np.fromiter(map(self.value, items), object, len(items)).reshape(shape)
@@ -212,13 +221,18 @@ class _Reader:
         """Take an array from the start of the unread bytes."""
         dtype = np.dtype(f"<{code}")
         n_bytes = _size(shape) * dtype.itemsize
-        if n_bytes > len(self.unread):
-            raise ValueError(f"It has no room for an array of shape {shape}.")
-        octets: NDArray[np.uint8] = np.frombuffer(self.unread[:n_bytes], np.uint8)
+        pieces = []
+        while n_bytes > len(self.unread):
+            pieces.append(self.unread)
+            n_bytes -= len(self.unread)
+            piece = next(self._later, None)
+            if piece is None:
+                raise ValueError(f"It has no room for an array of shape {shape}.")
+            self.unread = memoryview(piece)
+        octets: NDArray[np.uint8] = np.concatenate([*pieces, self.unread[:n_bytes]])
         self.unread = self.unread[n_bytes:]
         if dtype.kind in "iu":  # `encode` wrote every entry's first byte, then every second one.
-            octets = octets.reshape(dtype.itemsize, -1).T
-        octets = octets.flatten()  # The copy is aligned, and does not keep the payload alive.
+            octets = np.column_stack(np.split(octets, dtype.itemsize)).ravel()
         is_bad_bool = dtype.kind == "b" and (octets > 1).any()
         is_bad_text = dtype.kind == "U" and (octets.view("<u4") > _LAST_CODE_POINT).any()
         if is_bad_bool or is_bad_text:
