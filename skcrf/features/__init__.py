@@ -4,10 +4,10 @@ import sys
 from typing import TYPE_CHECKING
 
 from skcrf._utils.exports import export_lazily
-from skcrf.features._grid import grid_graph
 from skcrf.features._vectorizing import SequenceBatch
 
 if TYPE_CHECKING:
+    from skcrf.features._grid import grid_graph
     from skcrf.features._transformers.embeddings import TokenEmbeddings
     from skcrf.features._transformers.featurizer import TokenFeaturizer
     from skcrf.features._transformers.per_token import PerToken
@@ -28,7 +28,7 @@ __all__ = [
     "grid_graph",
 ]
 
-# The transformers import scikit-learn, which a fitted model does without.
+# The transformers import scikit-learn, which a fitted model does without, as it does grids.
 export_lazily(
     sys.modules[__name__],
     {
@@ -40,5 +40,6 @@ export_lazily(
         "TokenScores": "skcrf.features._transformers.token_scores",
         "Vocabulary": "skcrf.features._vectorizing",  # for pickles: users only pass one on
         "WindowFeatures": "skcrf.features._transformers.windows",
+        "grid_graph": "skcrf.features._grid",
     },
 )

@@ -9,8 +9,6 @@ from libc.string cimport memcmp, memcpy
 
 import numpy as np
 
-from skcrf._data.ragged import offsets_of
-
 ctypedef struct Child:
     # The first sixteen bytes of the text settle nearly all comparisons.
     uint64_t head
@@ -65,7 +63,7 @@ def name_order(tree, nodes):
     cdef const uint8_t[::1] kinds = tree.kinds
     cdef const int32_t[::1] lengths = tree.lengths
     cdef const int32_t[::1] parents = tree.parents
-    cdef const int64_t[::1] starts = offsets_of(tree.lengths)
+    cdef const int64_t[::1] starts = tree.starts
     cdef uint8_t[::1] is_kept = np.zeros(n_nodes, np.uint8)
     is_kept.base[nodes] = True
     # The children of each node form a linked list, which ends at the root.
@@ -110,7 +108,7 @@ def has_rising_names(tree):
     cdef const uint8_t[::1] text = tree.text
     cdef const int32_t[::1] lengths = tree.lengths
     cdef const int32_t[::1] parents = tree.parents
-    cdef const int64_t[::1] starts = offsets_of(tree.lengths)
+    cdef const int64_t[::1] starts = tree.starts
     cdef int32_t[::1] last_child = np.zeros(len(tree), np.int32)
     cdef int32_t node, earlier, n_shared
     for node in range(1, parents.shape[0]):

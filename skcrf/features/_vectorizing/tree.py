@@ -1,5 +1,6 @@
 """The keys and string values of a vocabulary, as a tree held in flat arrays."""
 
+import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,13 +61,16 @@ class Tree:
             raise damaged("kinds", "holds a value that no node in that place can have")
 
     def _check_text(self) -> None:
+        # One string of all the text would take up to four times its memory.
+        pieces = np.array_split(self.text, 1 + len(self.text) // 2**15)
         try:
-            str(self.text.data, "utf-8", "surrogatepass")
+            for _ in codecs.iterdecode(map(bytes, pieces), "utf-8", "surrogatepass"):
+                pass
         except UnicodeDecodeError:
             raise damaged("text", "is not UTF-8") from None
         # In UTF-8, a byte that starts with the bits 10 is not the first of its character.
-        starts = offsets_of(self.lengths)
-        if (self.text.take(starts[starts < len(self.text)]) >> 6 == 0b10).any():
+        starts = self.starts[: self.starts.searchsorted(len(self.text))]
+        if (self.text.take(starts) >> 6 == 0b10).any():
             raise damaged("lengths", "cut a character in two")
 
     def to_state(self) -> State:
@@ -93,7 +97,7 @@ class Tree:
         index = np.full(len(self), -1, np.int32)
         index[order] = np.arange(len(order))
         lengths = self.lengths[order]
-        text = take_runs(self.text, self._starts[order], lengths)
+        text = take_runs(self.text, self.starts[order], lengths)
         return type(self)(text, lengths, index[self.parents[order]], self.kinds[order]), index
 
     def top_keys(self, nodes: Ints) -> Ints:
@@ -111,13 +115,14 @@ class Tree:
         return int(self.lengths.max())
 
     @cached_property
-    def _starts(self) -> NDArray[np.int64]:
+    def starts(self) -> NDArray[np.int64]:
+        """Where the text of each node starts, and at last where all of it ends."""
         return offsets_of(self.lengths)
 
     def texts(self, nodes: Ints) -> list[str]:
         """Return the text of each of these nodes."""
         text = self.text.data
-        spans = zip(self._starts[nodes].tolist(), self._starts[nodes + 1].tolist(), strict=True)
+        spans = zip(self.starts[nodes].tolist(), self.starts[nodes + 1].tolist(), strict=True)
         return [str(text[start:stop], "utf-8", "surrogatepass") for start, stop in spans]
 
     def path(self, node: int) -> tuple[str, ...]:

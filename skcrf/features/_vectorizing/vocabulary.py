@@ -292,7 +292,7 @@ class KeyedVocabulary(Vocabulary):
     def feature_at(self) -> NDArray[np.int32]:
         """The sparse feature of each node, or -1. The spare last entry serves the node -1."""
         features = np.full(len(self.tree) + 1, -1, np.int32)
-        features[self.sparse_nodes] = np.arange(self.n_sparse)
+        features[self.sparse_nodes] = np.arange(self.n_sparse, dtype=np.int32)
         return features
 
     @cached_property
@@ -383,8 +383,6 @@ class KeyedVocabulary(Vocabulary):
         )
         vector_nodes = checked_array(state, "vector_nodes", np.int32, (None,))
         widths = checked_array(state, "vector_widths", np.int32, vector_nodes.shape, low=1)
-        if np.bincount(sparse_nodes).max(initial=0) > 1:
-            raise damaged("sparse_nodes", "holds a node twice")
         if not np.array_equal(np.sort(vector_nodes), np.flatnonzero(tree.kinds & VECTOR)):
             raise damaged("vector_nodes", "must be the keys that hold vectors")
         is_by_name = state.get("by_name", False)
@@ -398,6 +396,8 @@ class KeyedVocabulary(Vocabulary):
             Readings.from_state(state),
             is_by_name,
         )
+        if np.count_nonzero(vocabulary.feature_at >= 0) < len(sparse_nodes):
+            raise damaged("sparse_nodes", "holds a node twice")
         # Building the table takes a third of the time to open a model, and words never need it.
         if not has_rising_names(tree) and vocabulary.table.n_nodes != len(tree):
             raise damaged("text", "holds a name twice")

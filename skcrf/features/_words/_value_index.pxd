@@ -5,7 +5,7 @@ before the next: `prepare`, then `find`, and then it reads the weights.
 """
 
 cimport cython
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from skcrf.features._vectorizing._buffers cimport mix, prefetch
 from skcrf.features._vectorizing._name_table cimport NameTable
@@ -38,9 +38,8 @@ cdef class ValueIndex:
     cdef Slot* slots
     cdef uint64_t n_slots
     cdef Weight* weights
-    cdef list arrays  # The two pointers lead into them.
+    cdef uint8_t[::1] memory  # The two pointers lead into it.
 
-    cdef void* zeros(self, Py_ssize_t n_bytes) except NULL
     cdef add_values(self, tree, const int32_t[::1] keys, const int32_t[::1] n_weights)
     cdef bint prepare_text(self, Search* search, int32_t conjunction, Text text) except -1
 

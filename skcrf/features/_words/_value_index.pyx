@@ -15,7 +15,7 @@ A weight has a *place*, ``row * n_labels + label``, where its key decides the ro
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 
 import numpy as np
 
@@ -49,7 +49,6 @@ cdef class ValueIndex:
         cdef Py_ssize_t node, k, row
         self.plan = plan
         self.ids = NameTable()
-        self.arrays = []
 
         # Each node gets the key whose feature it is, or -1. The last entry takes the absent keys.
         key_of_node = np.full(n_nodes + 1, -1, np.int32)
@@ -66,14 +65,17 @@ cdef class ValueIndex:
             most_values += max(plan.conjunction(plan.key(keys[node]).conjunction).n_parts - 1, 1)
         # At least a quarter of the slots stay free.
         self.n_slots = most_values + most_values // 3 + 64
-        self.slots = <Slot*>self.zeros((self.n_slots + 1) * sizeof(Slot))
+        # NumPy asks for huge pages if an array is large, so the slots and the weights share one.
+        n_bytes = (self.n_slots + 1) * sizeof(Slot) + (data.shape[0] + 1) * sizeof(Weight)
+        self.memory = np.zeros(n_bytes, np.uint8)
+        self.slots = <Slot*>&self.memory[0]
+        self.weights = <Weight*>(self.slots + self.n_slots + 1)
         cdef const int32_t[::1] slot_of = self.add_values(tree, keys, n_weights)
 
         # Running sums give the end of each value's weights, which are then written backwards.
         cdef Slot* slot
         for k in range(<Py_ssize_t>self.n_slots):
             self.slots[k + 1].first_weight += self.slots[k].first_weight
-        self.weights = <Weight*>self.zeros((data.shape[0] + 1) * sizeof(Weight))
         for node in range(n_nodes):
             prefetch(&self.slots[slot_of[node + 2 * AHEAD]])
             prefetch(&self.weights[self.slots[slot_of[node + AHEAD]].first_weight])
@@ -83,12 +85,6 @@ cdef class ValueIndex:
                 for k in range(indptr[features[node]], indptr[features[node] + 1]):
                     slot.first_weight -= 1
                     self.weights[slot.first_weight] = Weight(data[k], row * n_labels + labels[k])
-
-    cdef void* zeros(self, Py_ssize_t n_bytes) except NULL:
-        """Return memory that lasts as long as the index. NumPy asks for huge pages."""
-        cdef uint8_t[::1] memory = np.zeros(n_bytes, np.uint8)
-        self.arrays.append(memory)
-        return &memory[0]
 
     cdef add_values(self, tree, const int32_t[::1] keys, const int32_t[::1] n_weights):
         """Add the value of each node that has a key, and count its weights in `first_weight`.
