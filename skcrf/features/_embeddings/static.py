@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skcrf._utils.unicode import normalized
+from skcrf.features._embeddings._means import mean_rows
 
 Vectors: TypeAlias = NDArray[np.float32]  # a row for each word, of NaN if it has no vector
 Words: TypeAlias = Sequence[str]
@@ -28,8 +29,9 @@ _CUT_SHORT = "unexpected end of data"  # Python's reason when bytes end inside a
 
 def spaced(word: str) -> str:
     """Return a word as a tokenizer meets it in running text, or nothing if it is blank."""
-    encodable = word.encode(errors="replace").decode()  # Tokenizers refuse lone surrogates.
-    word = normalized("NFC", encodable).strip()
+    if not word.isascii():  # Tokenizers refuse lone surrogates.
+        word = normalized("NFC", word.encode(errors="replace").decode())
+    word = word.strip()
     return f" {word}" if word else ""
 
 
@@ -45,13 +47,7 @@ class StaticVectors(ABC):
 
     def vectors(self, words: Words) -> Vectors:
         """Return a row for each word."""
-        rows = self.rows(words)
-        counts = np.array(list(map(len, rows)))
-        vectors = np.full((len(words), self.table.shape[1]), np.nan, np.float32)
-        for n_rows in set(counts.tolist()) - {0}:  # Words with as many rows make one array.
-            chosen = np.flatnonzero(counts == n_rows)
-            vectors[chosen] = self.table[[rows[word] for word in chosen.tolist()]].mean(axis=1)
-        return vectors
+        return mean_rows(self.table, self.rows(words))
 
     def embed(
         self, sequences: Sequence[Words], cache_size: float, verbose: bool | None

@@ -180,13 +180,14 @@ class SequenceUnion(VersionedState, TokenTransformer, FeatureUnion):
                 transformers[name] = FunctionTransformer()
             elif transformer != "drop":
                 transformers[name] = transformer
-        known = Rule(
-            lambda value: value is None or (isinstance(value, Mapping) and set(value) <= {*names}),
-            f"None or a dict with keys among {names}",
-        )
-        check("transformer_weights", self.transformer_weights, known)
-        for name, weight in (self.transformer_weights or {}).items():
-            check(f"transformer_weights[{name!r}]", weight, _WEIGHT)
+        if self.transformer_weights is not None:
+            known = Rule(
+                lambda value: isinstance(value, Mapping) and set(value) <= {*names},
+                f"None or a dict with keys among {names}",
+            )
+            check("transformer_weights", self.transformer_weights, known)
+            for name, weight in self.transformer_weights.items():
+                check(f"transformer_weights[{name!r}]", weight, _WEIGHT)
         if not transformers:
             raise ValueError("transformer_list must hold a transformer that is not 'drop'.")
         return transformers

@@ -102,6 +102,7 @@ cdef class WordScorer:
     cdef double[::1] conjunction_scores  # of a stretch, with rows for what falls beyond its ends
     cdef Buffer queries
     cdef Buffer terms  # pointers to the rows that `sum_rows` adds up
+    cdef Buffer factors  # of those terms, for a vector
 
     def __cinit__(self, ValueIndex index not None, intercept, vectors, vector_weights):
         cdef Plan plan = index.plan
@@ -129,6 +130,7 @@ cdef class WordScorer:
         self.conjunction_scores = np.zeros((STRETCH + 2 * n_offsets) * self.n_labels + SPARE)
         self.queries = Buffer()
         self.terms = Buffer()
+        self.factors = Buffer()
         most_terms = 2 + plan.n_columns * n_offsets + 2 * plan.margin + len(vector_weights)
         self.terms.reset(most_terms * sizeof(double*))
 
@@ -234,19 +236,21 @@ cdef class WordScorer:
 
         BLAS would round a word's product by the words that happen to come with it.
         """
-        cdef Py_ssize_t i, place
+        cdef Py_ssize_t i, column, place
         cdef Py_ssize_t width = self.vector_weights.shape[0]
         cdef const double** terms = <const double**>self.terms.data
-        # The last term is the row as it was, with the factor 1.
-        cdef double[:, ::1] factors = np.ones((len(self.lacking_vectors), width + 1))
-        factors.base[:, :width] = self.vectors(list(self.lacking_vectors))
+        cdef const float[:, ::1] vectors = self.vectors(list(self.lacking_vectors))
+        cdef double* factors = <double*>self.factors.reset((width + 1) * sizeof(double))
+        factors[width] = 1  # The last term is the row as it was.
         self.finish_tasks()
         for i in range(width):
             terms[i] = &self.vector_weights[i, 0]
         for i, place in enumerate(self.lacking_vectors.values()):
             row = self.cached(place) + self.plan.window * self.n_labels
             terms[width] = row
-            sum_rows(self.lanes, row, self.n_labels, terms, width + 1, &factors[i, 0])
+            for column in range(width):
+                factors[column] = vectors[i, column]
+            sum_rows(self.lanes, row, self.n_labels, terms, width + 1, factors)
         self.lacking_vectors.clear()
         return 0
 
