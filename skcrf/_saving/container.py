@@ -73,7 +73,9 @@ def decompress(content: bytes) -> Iterator[bytes]:
     if _checksum(stream) != content[-4:]:
         raise ValueError("It is damaged or cut short, for its checksum is wrong. Copy it again.")
     room = _largest_payload(stream)
-    decompressor = zlib.decompressobj()
+    # Without its header and trailer, zlib does not work out a second checksum of its own.
+    stream = stream[2:-4]
+    decompressor = zlib.decompressobj(-zlib.MAX_WBITS)
     for start in range(0, len(stream), _PIECE):
         try:
             piece = decompressor.decompress(stream[start : start + _PIECE], room + 1)

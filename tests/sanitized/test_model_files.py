@@ -8,8 +8,10 @@ import zlib
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import skcrf
+from skcrf.features import TokenFeaturizer
 from tests.saved import cases
 from tests.saved.cases import NEW_DICTS, NEW_TEXTS, NEW_WORDS, plain
 from tests.saving.files import SIGNATURE, closed, opened, sealed, state_of, with_vectors
@@ -239,6 +241,25 @@ def test_a_random_state_stays_within_its_words(position, path):
     assert_refused(closed(document, bytes(len(arrays))), "RandomState", path)
     state_of(document)["random_state"]["random_state"][1] = position
     assert_refused(closed(document, arrays), "RandomState", path)
+
+
+def test_a_file_of_many_pieces(path):
+    """Its line of JSON, its arrays and the characters of its names all lie across pieces."""
+    rng = np.random.default_rng(0)
+    words = ["".join(map(chr, row)) for row in rng.integers(0x4E00, 0x9FFF, (6000, 5))]
+    X = [words[:3000], words[3000:]]
+    featurizer = TokenFeaturizer(window=0, gazetteers={"all": words})
+    model = make_pipeline(featurizer, skcrf.CRFClassifier()).fit(X, rng.integers(3, size=(2, 3000)))
+    skcrf.save(model, path)
+    content = path.read_bytes()
+    loaded = skcrf.load(path)
+    assert loaded[0].gazetteers == {"all": words}
+    assert loaded[-1].state_features_ == model[-1].state_features_
+
+    document, arrays = opened(content)
+    assert_refused(closed(document, arrays[:-1]), "no room", path)
+    assert_refused(closed(document, arrays + rng.bytes(10**5)), "other than one model", path)
+    assert_refused(sealed(content[8:-4] + bytes(10**5)), "do not end", path)
 
 
 def test_bombs(path):
