@@ -1,13 +1,13 @@
 """`save` and `load`: from estimators to the states that a file holds, and back."""
 
 import os
+from importlib import import_module
 from inspect import signature
 
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from skcrf import features
 from skcrf._saving.container import CRFSUITE_SIGNATURE, compress, decompress, path_name, read_file
 from skcrf._saving.state import damaged
 from skcrf._saving.values import SavedEstimator, decode, encode, refusing_file
@@ -16,36 +16,25 @@ from skcrf._utils.atomic import check_replaceable, replace_file
 from skcrf._utils.exports import public
 from skcrf._utils.pipelines import flat_steps
 from skcrf._utils.typing import State
-from skcrf.estimators.boltzmann import ConditionalBoltzmannMachine
-from skcrf.estimators.crf import CRFClassifier
-from skcrf.estimators.crf_cv import CRFClassifierCV
-from skcrf.estimators.graph_crf import GraphCRFClassifier
-from skcrf.estimators.hidden_crf import HiddenCRFClassifier
-from skcrf.estimators.hmm import HMMClassifier
-from skcrf.estimators.memm import MEMMClassifier
-from skcrf.estimators.span_tagger import SpanTagger
-from skcrf.estimators.table import TableClassifier
 
-# All that a file can name. Files hold these classes' names, so one that is renamed keeps a row.
-_CLASSES: dict[str, type[BaseEstimator]] = {
-    cls.__name__: cls
-    for cls in (
-        ConditionalBoltzmannMachine,
-        CRFClassifier,
-        CRFClassifierCV,
-        GraphCRFClassifier,
-        HiddenCRFClassifier,
-        HMMClassifier,
-        MEMMClassifier,
-        Pipeline,
-        SpanTagger,
-        TableClassifier,
-        features.SequenceUnion,
-        features.SequenceVectorizer,
-        features.TokenEmbeddings,
-        features.TokenFeaturizer,
-        features.WindowFeatures,
-    )
+# All that a file can name, and the module that gives it. Most of them are slow to import, so each
+# waits until it is needed. Files hold these names, so a renamed class keeps its old one too.
+_HOMES = {
+    "ConditionalBoltzmannMachine": "skcrf.estimators.boltzmann",
+    "CRFClassifier": "skcrf.estimators.crf",
+    "CRFClassifierCV": "skcrf.estimators.crf_cv",
+    "GraphCRFClassifier": "skcrf.estimators.graph_crf",
+    "HiddenCRFClassifier": "skcrf.estimators.hidden_crf",
+    "HMMClassifier": "skcrf.estimators.hmm",
+    "MEMMClassifier": "skcrf.estimators.memm",
+    "SpanTagger": "skcrf.estimators.span_tagger",
+    "TableClassifier": "skcrf.estimators.table",
+    "Pipeline": "sklearn.pipeline",
+    "SequenceUnion": "skcrf.features",
+    "SequenceVectorizer": "skcrf.features",
+    "TokenEmbeddings": "skcrf.features",
+    "TokenFeaturizer": "skcrf.features",
+    "WindowFeatures": "skcrf.features",
 }
 # A file keeps what these methods request of scikit-learn's metadata routing, under this key.
 _ROUTED_METHODS = "fit", "partial_fit", "predict", "predict_proba", "score", "transform"
@@ -108,16 +97,22 @@ def load(path: str | os.PathLike[str]) -> BaseEstimator:
     name = path_name(path)
     content = read_file(name)
     if content.startswith(CRFSUITE_SIGNATURE):
+        from skcrf.estimators.crf import CRFClassifier
+
         # With the path, errors name the file. But a pipe cannot be read a second time.
         return CRFClassifier.from_crfsuite(name if os.path.isfile(name) else content)
     with refusing_file(name):
         return decode(decompress(content), _from_saved)
 
 
+def _class_named(kind: str) -> type[BaseEstimator] | None:
+    return getattr(import_module(_HOMES[kind]), kind) if kind in _HOMES else None
+
+
 def _as_saved(value: object, place: str) -> SavedEstimator:
     """Return the state of an estimator that a file can hold. Errors call it `place`."""
     kind = type(value).__name__
-    if _CLASSES.get(kind) is not type(value):
+    if _class_named(kind) is not type(value):
         shown = getattr(value, "__qualname__", None) or " ".join(repr(value).split())
         raise _unstorable(place, f"is {shown:.120}, of type {kind}")
     given = vars(value) if isinstance(value, Pipeline) else value.__getstate__()
@@ -153,7 +148,7 @@ def _unsafe_entry(cls: type, state: State) -> str | None:
 
 def _from_saved(saved: SavedEstimator) -> BaseEstimator:
     """Return the estimator for a state, in which the inner ones are estimators already."""
-    cls = _CLASSES.get(saved.kind)
+    cls = _class_named(saved.kind)
     if cls is None:
         raise ValueError(
             f"It holds a {saved.kind!r:.80}, which this version of skcrf does not know. If a later "
@@ -171,7 +166,7 @@ def _from_saved(saved: SavedEstimator) -> BaseEstimator:
     else:
         estimator = object.__new__(cls)
         estimator.__setstate__(state)
-    if cls is SpanTagger and "tagger_" in state:
+    if saved.kind == "SpanTagger" and "tagger_" in state:
         steps = flat_steps(estimator.tagger_)
         if not (steps and hasattr(steps[-1], "classes_")):
             raise damaged("tagger_", "must be a fitted estimator that labels tokens")
