@@ -289,3 +289,12 @@ def test_a_saved_model_that_learned_from_the_index_still_reads_it(frame, monkeyp
     model = pickle.loads(saved)
     assert INDEX in model.feature_names_
     assert_allclose(marginals(model, X), marginals(model, [rows]))
+
+
+def test_training_refuses_categories_after_numbers():
+    numbers = pd.DataFrame({"zone": [1, 2]})
+    categories = numbers.astype("category")
+    with pytest.raises(TypeError, match=r"X\[1\] has categories in the column 'zone'.*one type"):
+        SequenceVectorizer().fit([numbers, categories])
+    vectorizer = SequenceVectorizer().fit([numbers.astype("category"), categories])
+    assert vectorizer.get_feature_names_out().tolist() == ["zone=1", "zone=2"]

@@ -215,6 +215,12 @@ class KeyedReader:
         as_categories = self.header is not None and key in self.header.categorical
         if not as_categories and is_categorical(column):
             as_categories = not self._holds_numbers(key)
+            if not as_categories and self.vocabulary is None:
+                raise BadInput(
+                    TypeError,
+                    f"has categories in the column {key!r}, where an earlier sequence has numbers. "
+                    "Give that column one type in all of them.",
+                )
         values = column_values(column, as_categories)
         # A null of polars or pyarrow is their NaN, and training must not take it for 0.
         if self.learning and not is_pandas(column):
