@@ -109,10 +109,10 @@ class ThreadedLoss(Generic[Shard]):
         return self.threads.map(lambda shard: function(shard, weights), self.shards)
 
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
-        return _added(self.threads.map(lambda one: one.value_and_gradient(weights), self.shards))
+        return _added(self.map(lambda shard, at: shard.value_and_gradient(at), weights))
 
     def curvature(self, weights: Floats) -> tuple[Floats, Floats]:
-        return _added(self.threads.map(lambda one: one.curvature(weights), self.shards))
+        return _added(self.map(lambda shard, at: shard.curvature(at), weights))
 
     def use_single(self) -> None:
         for shard in self.shards:
