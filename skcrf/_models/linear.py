@@ -9,10 +9,10 @@ n_labels)::
 A *residual* is the loss's derivative by a score: a label's probability, less 1 if it is the true
 one.
 
-``W`` is sparse, and features are of three kinds, in this order. *Listed* features have few weights,
-which are kept as a list of labels and weights. *Tabled* ones have a whole row each in a table,
-which vector instructions add faster. *Dense* ones have rows there too, and go through BLAS. Row 0
-of the table is the intercept.
+``W`` is sparse, and features are of three kinds, in this order. *Listed* features are rare or have
+few weights, which are kept as a list of labels and weights. *Tabled* ones have a whole row each in
+a table, which vector instructions add faster. *Dense* ones have rows there too, and go through
+BLAS. Row 0 of the table is the intercept.
 """
 
 from collections.abc import Callable
@@ -108,36 +108,16 @@ class Tabled(NamedTuple):
     values: Floats | None
 
 
-class Repeats(NamedTuple):
-    """Dense features as their `distinct` rows, of which token t has the row ``token_rows[t]``."""
-
-    distinct: Floats
-    token_rows: Ints
-
-    @classmethod
-    def of(cls, dense: Floats) -> Self | None:
-        """Return None unless at least half of the rows repeat another, as words' vectors do."""
-        # Unequal rows hardly ever have one product with an irregular vector, and that is checked.
-        products = np.einsum("ij,j", dense, np.cos(np.arange(dense.shape[1])))
-        _, firsts, index = np.unique(products, return_index=True, return_inverse=True)
-        if 2 * len(firsts) > len(dense) or not np.array_equal(dense[firsts[index]], dense):
-            return None
-        return cls(dense[firsts], index)
-
-    def summed(self, residuals: Floats) -> Floats:
-        """Add up the residuals of the tokens that have each row."""
-        sums = np.zeros((len(self.distinct), residuals.shape[1]), residuals.dtype)
-        _products.add_rows(residuals, self.token_rows, sums)
-        return sums
-
-
 class TokenFeatures(NamedTuple):
-    """The features of some tokens, by their kind."""
+    """The features of some tokens, by their kind.
+
+    Token ``t`` has the dense features ``dense[dense_rows[t]]``, or ``dense[t]`` if that is None.
+    """
 
     listed: Listed
     tabled: Tabled
     dense: Floats
-    repeats: Repeats | None = None  # If given, the products use it in the place of `dense`.
+    dense_rows: Ints | None = None
 
     @classmethod
     def of(cls, batch: SequenceBatch, start: int, stop: int) -> Self:
@@ -152,6 +132,29 @@ class TokenFeatures(NamedTuple):
         )
 
     @property
+    def n_tokens(self) -> int:
+        return len(self.tabled.indptr) - 1
+
+    def without_repeats(self) -> "TokenFeatures":
+        """Keep each dense row once, if at least half of them repeat another, as words' vectors do.
+
+        The products then take a row once for all its tokens.
+        """
+        dense = self.dense
+        if dense.shape[1] <= 32:  # To look up a row costs as much as to multiply so few columns.
+            return self
+        # Unequal rows hardly ever have one product with an irregular vector, and that is checked.
+        products = np.einsum("ij,j", dense, np.cos(np.arange(dense.shape[1])))
+        _, firsts, rows = np.unique(products, return_index=True, return_inverse=True)
+        if 2 * len(firsts) > len(dense) or not np.array_equal(dense[firsts[rows]], dense):
+            return self
+        return self._replace(dense=dense[firsts], dense_rows=rows)
+
+    def dense_at(self, tokens: Ints) -> Floats:
+        """Return the dense features of these tokens, a row for each."""
+        return self.dense[tokens if self.dense_rows is None else self.dense_rows[tokens]]
+
+    @property
     def values(self) -> list[Floats]:
         """The arrays that may hold values other than 1."""
         arrays = self.listed.values, self.tabled.values, self.dense
@@ -159,18 +162,21 @@ class TokenFeatures(NamedTuple):
 
     def sum_of_squares(self) -> float:
         """Return the sum of the squares of all values, those that are 1 too."""
-        listed, tabled, *_ = self
-        n_ones = sum(len(part[1]) for part in (listed, tabled) if part.values is None)
-        return n_ones + sum(float(np.vdot(values, values)) for values in self.values)
+        listed, tabled, dense, dense_rows = self
+        by_row = np.einsum("ij,ij->i", dense, dense)
+        total = np.sum(by_row if dense_rows is None else by_row[dense_rows])
+        for _, entries, values in listed, tabled:
+            total += len(entries) if values is None else values @ values
+        return float(total)
 
     def map(self, function: Callable[[Floats], Floats]) -> "TokenFeatures":
         """Apply to all values a function that keeps 0 and 1 as they are."""
-        listed, tabled, dense, _ = self
+        listed, tabled, dense, dense_rows = self
         if listed.values is not None:
             listed = listed._replace(values=function(listed.values))
         if tabled.values is not None:
             tabled = tabled._replace(values=function(tabled.values))
-        return TokenFeatures(listed, tabled, function(dense))
+        return TokenFeatures(listed, tabled, function(dense), dense_rows)
 
 
 def is_nonzero(values: Floats) -> Floats:
@@ -206,14 +212,14 @@ class LinearMap:
 
     def scores(self, tokens: TokenFeatures) -> Floats:
         """Return ``intercept + X @ W``, of shape (n_tokens, n_labels)."""
-        scores = np.empty((len(tokens.dense), self.pattern.n_labels), self._table.dtype)
+        scores = np.empty((tokens.n_tokens, self.pattern.n_labels), self._table.dtype)
         _products.table_product(_simd.lanes, *tokens.tabled, self._table, scores, False)
         _products.add_listed(*tokens.listed, *self._listed, scores)
-        if (repeats := tokens.repeats) is not None:
-            weights, _ = self._dense_rows(repeats.distinct)
-            scores += (repeats.distinct @ weights).take(repeats.token_rows, axis=0)
+        if tokens.dense_rows is not None:
+            weights, _ = self._dense_part(tokens.dense)
+            scores += (tokens.dense @ weights).take(tokens.dense_rows, axis=0)
         elif tokens.dense.size:
-            weights, tiles = self._dense_rows(tokens.dense)
+            weights, tiles = self._dense_part(tokens.dense)
             for tile in tiles:
                 scores[tile] += tokens.dense[tile] @ weights
         return scores
@@ -222,17 +228,19 @@ class LinearMap:
         """Add the transpose of `scores`, applied to `residuals`. Call `settle` after the last."""
         _products.table_product(_simd.lanes, *tokens.tabled, self._table, residuals, True)
         _products.collect_listed(*tokens.listed, *self._listed, residuals)
-        if tokens.dense.size:
-            repeats = tokens.repeats
-            dense = tokens.dense if repeats is None else repeats.distinct
-            by_row = residuals if repeats is None else repeats.summed(residuals)
-            gradient, tiles = self._dense_rows(dense)
+        dense = tokens.dense
+        if dense.size:
+            by_row = residuals
+            if tokens.dense_rows is not None:
+                by_row = np.zeros((len(dense), residuals.shape[1]), residuals.dtype)
+                _products.add_rows(residuals, tokens.dense_rows, by_row)
+            gradient, tiles = self._dense_part(dense)
             gradient += np.transpose(sum(by_row[tile].T @ dense[tile] for tile in tiles))
         self._n_unsettled += len(residuals)
         if self._n_unsettled >= _MOST_TERMS:
             self.settle()
 
-    def _dense_rows(self, dense: Floats) -> tuple[Floats, list[slice]]:
+    def _dense_part(self, dense: Floats) -> tuple[Floats, list[slice]]:
         """Return the dense features' part of the table, and the tokens to multiply at a time."""
         n_tokens, n_dense = dense.shape
         rows = self._table[-n_dense:, : self.pattern.n_labels]

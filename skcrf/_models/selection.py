@@ -22,6 +22,10 @@ from skcrf._utils.memory import check_memory
 from skcrf._utils.typing import Floats, Ints
 
 _BYTES_PER_WEIGHT = 250  # This covers the solver's vectors, with its shortest history.
+# In a pass, a listed feature takes an addition for each of its weights at each of its tokens. A row
+# of the table spares most of those, but must be cleared, filled and fetched into the cache. That
+# takes as long as this many additions for each label. Times vary little from 8 to 32.
+_CELL_COST = 16
 
 
 def check_weights_fit(n_weights: int, remedy: str, kind: str = "weights") -> None:
@@ -73,7 +77,8 @@ class Selection:
         firsts = np.flatnonzero((duplicates == np.arange(n_sparse)) & (n_weights[:n_sparse] > 0))
         arrivals = summary.arrivals.copy()
         np.minimum.at(arrivals, duplicates, summary.arrivals)
-        is_tabled = n_weights[firsts] >= 1 + n_labels / 8
+        n_additions = frequency[firsts] * n_weights[firsts]
+        is_tabled = n_additions >= _CELL_COST * n_labels
         rank = np.where(is_tabled, -frequency[firsts], n_weights[firsts])
         features = np.r_[firsts[np.lexsort((arrivals[firsts], rank, is_tabled))], dense]
 
@@ -124,7 +129,7 @@ class Selection:
             tokens.dense,
         )
         is_mostly_zero = 3 * np.count_nonzero(arranged.dense) < arranged.dense.size
-        return self._without_dense(arranged) if is_mostly_zero else arranged
+        return self._without_dense(arranged) if is_mostly_zero else arranged.without_repeats()
 
     def _without_dense(self, tokens: TokenFeatures) -> TokenFeatures:
         """Move the dense features among the tabled ones, where zeros cost nothing."""

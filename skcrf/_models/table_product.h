@@ -37,7 +37,8 @@ INLINE void ISA(product_tile)(const int n_vectors, ptrdiff_t column, const int t
     vec own[8], intercept[8];
     table += column;
     cells += column;
-    for (int v = 0; v < n_vectors; v++) intercept[v] = AT(table + v * LANES);
+    for (int v = 0; v < n_vectors; v++)
+        intercept[v] = transposed ? splat(0) : AT(table + v * LANES);
     for (ptrdiff_t t = 0; t < x.n_tokens; t++) {
         for (int v = 0; v < n_vectors; v++) {
             if (transposed) {
@@ -60,9 +61,13 @@ INLINE void ISA(product_tile)(const int n_vectors, ptrdiff_t column, const int t
             for (int v = 0; v < n_vectors; v++)
                 store_part(cells + v * LANES, own[v], v < last ? LANES : in_last);
         cells += x.n_labels;
+        /* The intercept's gradient has a term from every token. Short sums round off less. */
+        if (transposed && (t % 256 == 255 || t == x.n_tokens - 1))
+            for (int v = 0; v < n_vectors; v++) {
+                AT(table + v * LANES) += intercept[v];
+                intercept[v] = splat(0);
+            }
     }
-    if (transposed)
-        for (int v = 0; v < n_vectors; v++) AT(table + v * LANES) = intercept[v];
 }
 
 static void ISA(table_product)(Tabled x, int transposed, void *table, void *cells) {

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skcrf import Graph, GraphCRFClassifier
-from skcrf._models.linear import LinearMap, Pattern, TokenFeatures
+from skcrf._models.linear import LinearMap, Pattern, Tabled, TokenFeatures
 from skcrf.inference import chain
 from skcrf.inference.chain._training import counts_in_lanes, subtract_paths
 
@@ -81,7 +81,8 @@ def test_products_keep_within_rows_that_have_no_padding(dtype, instruction_set):
     for n in [*N_LABELS, 129]:
         pattern = Pattern(np.arange(3) * n, np.tile(np.arange(n, dtype=np.int32), 2), n, 1)
         listed = np.arange(3, dtype=np.int32), np.zeros(3, np.int32), None
-        tokens = TokenFeatures(listed, (np.arange(4), np.ones(3, np.int32), None), np.zeros((3, 0)))
+        tabled = Tabled(np.arange(4), np.ones(3, np.int32), None)
+        tokens = TokenFeatures(listed, tabled, np.zeros((3, 0)))
         scores = LinearMap(pattern, np.ones(2 * n), np.ones(n), dtype).scores(tokens)
         gradient = LinearMap(pattern, np.zeros(2 * n), np.zeros(n), dtype)
         gradient.add_gradient(tokens, scores)

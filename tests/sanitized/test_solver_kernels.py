@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from skcrf._models.linear import LinearMap, Pattern, Repeats, TokenFeatures
+from skcrf._models.linear import LinearMap, Pattern, TokenFeatures
 from skcrf._models.summary import _count_by_code
 from skcrf._models.threads import Threads
 from skcrf._optimize import problem as problem_module
@@ -165,14 +165,20 @@ def test_features_are_counted_by_label(n_codes, width):
     )
 
 
+def tokens_of(dense):
+    return TokenFeatures.of(learn([dense], keeps_single=True), 0, len(dense))
+
+
 @pytest.mark.parametrize("n_labels", [1, 3, 17])
 def test_repeated_rows_give_the_matrix_products(n_labels):
     rng = np.random.default_rng(n_labels)
     vectors = rng.normal(size=(30, 40)).astype(np.float32)
     dense = vectors[rng.integers(30, size=200)]
-    assert Repeats.of(vectors) is None
-    tokens = TokenFeatures.of(learn([dense]), 0, 200)._replace(repeats=Repeats.of(dense))
-    assert len(tokens.repeats.distinct) <= 30
+    assert tokens_of(vectors).without_repeats().dense_rows is None
+    tokens = tokens_of(dense).without_repeats()
+    assert len(tokens.dense) <= 30
+    assert_array_equal(tokens.map(np.square).dense_at(np.arange(200)), dense**2)
+    assert tokens.sum_of_squares() == pytest.approx(np.vdot(dense, dense), rel=1e-5)
     labels = np.tile(np.arange(n_labels, dtype=np.int32), 40)
     pattern = Pattern(n_labels * np.arange(41, dtype=np.int64), labels, n_labels, 0)
     weights, zeros = rng.normal(size=(40, n_labels)), np.zeros(n_labels)
@@ -186,5 +192,6 @@ def test_repeated_rows_give_the_matrix_products(n_labels):
 
 
 def test_rows_that_differ_in_a_tiny_column_do_not_count_as_repeats():
-    dense = np.array([[1, 0], [1, 1e-30]] * 5, np.float32)
-    assert Repeats.of(dense) is None
+    dense = np.ones((10, 40))
+    dense[:, 1] = [0, 1e-30] * 5
+    assert tokens_of(dense).without_repeats().dense_rows is None

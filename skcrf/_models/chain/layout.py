@@ -23,7 +23,7 @@ from numpy.typing import DTypeLike
 
 from skcrf._data.ragged import cut, offsets_of
 from skcrf._models._products import add_at_ends, collect_at_ends
-from skcrf._models.linear import LinearMap, Pattern, Repeats, TokenFeatures
+from skcrf._models.linear import LinearMap, Pattern, TokenFeatures
 from skcrf._models.weights import SparseRows
 from skcrf._utils.typing import Floats, Ints, Mask, Vector
 from skcrf.inference import chain
@@ -141,11 +141,9 @@ class ChainBlock(NamedTuple):
         return self.tokens.values + on_edges
 
     def in_single(self) -> "ChainBlock":
-        """Return the block with its dense features in single precision, and their repeats."""
+        """Return the block with its dense features in single precision."""
         dense = cast(Floats, self.tokens.dense.astype(np.float32, copy=False))
-        # To look up a row costs about as much as to multiply a few dozen columns.
-        repeats = Repeats.of(dense) if dense.shape[1] > 32 else None
-        return self._replace(tokens=self.tokens._replace(dense=dense, repeats=repeats))
+        return self._replace(tokens=self.tokens._replace(dense=dense))
 
 
 class Lattice(NamedTuple):

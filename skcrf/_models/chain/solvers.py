@@ -97,7 +97,7 @@ class ChainSolver:
     def _first_rates(self) -> Floats:
         """Return steps for the weights that together move a token's score by about 1."""
         blocks = [shard.examples[index].block.tokens for shard, index in self._batches]
-        n_tokens = sum(len(tokens.dense) for tokens in blocks)
+        n_tokens = sum(tokens.n_tokens for tokens in blocks)
         squared_length = 1 + sum(tokens.sum_of_squares() for tokens in blocks) / n_tokens
         return 1.2 * self._multiplicity / np.sqrt(squared_length)
 

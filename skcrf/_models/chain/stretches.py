@@ -172,14 +172,14 @@ def _split_table(
     features: TokenFeatures, tokens: Ints, pattern: Pattern, common: Ints
 ) -> tuple[Listed, Singles]:
     """Return the tabled entries of these tokens that are not common, and the common inputs."""
-    _, tabled, dense, _ = features
+    tabled = features.tabled
     entries, indptr = take_ranges(tabled.indptr, tokens)
     owners = np.arange(len(tokens)).repeat(np.diff(indptr))
     columns = tabled.rows[entries] + np.int32(pattern.n_listed - 1)
     values = np.ones(len(entries)) if tabled.values is None else tabled.values[entries]
 
     inputs = np.zeros((len(tokens), len(common)), np.float32)
-    inputs[:, len(common) - dense.shape[1] :] = dense[tokens]
+    inputs[:, len(common) - features.dense.shape[1] :] = features.dense_at(tokens)
     is_common = np.isin(columns, common, kind="table")
     inputs[owners[is_common], np.searchsorted(common, columns[is_common])] = values[is_common]
 
