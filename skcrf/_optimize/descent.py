@@ -44,6 +44,7 @@ def descend(problem: Problem, weights: Floats, stepper: Stepper) -> Iterates:
         return point, subgradient, convergence.check_again(point, subgradient)
 
     point = problem.at(weights)
+    del weights  # The start is not to take memory for the whole descent.
     for iteration in count():
         subgradient = problem.subgradient(point)
         iterate = convergence.check(point, subgradient)

@@ -10,6 +10,7 @@ from skcrf._models.chain.early_stopping import EarlyStopping
 from skcrf._models.chain.losses import Likelihood
 from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.chain.trainer import ChainTrainer
+from skcrf._models.linear import TokenFeatures
 from skcrf._models.threads import Threads
 from skcrf._models.training_set import read_training_set
 from tests._models.test_linear import random_tokens
@@ -135,13 +136,30 @@ def test_a_fit_ends_where_it_would_in_double_precision(settings, scale, rtol, mo
 def test_early_stopping_reports_the_objective_in_double_precision(monkeypatch):
     X, y, _ = many_sequences()
     model = CRFClassifier(early_stopping=True, n_iter_no_change=1, max_iter=3, random_state=0)
-    trainers, finish = [], ChainTrainer.finish
-    monkeypatch.setattr(
-        ChainTrainer, "finish", lambda *args: trainers.append(args) or finish(*args)
-    )
+    calls = []
+    finish = ChainTrainer.finish
+
+    def noted(trainer, run):
+        calls.append((trainer, trainer.loss, run))
+        return finish(trainer, run)
+
+    monkeypatch.setattr(ChainTrainer, "finish", noted)
     monkeypatch.setattr(EarlyStopping, "_score", lambda self, _: -len(self.scores))
     model.fit(X, y)
-    ((trainer, run),) = trainers
-    assert trainer.loss.use_double()  # so single precision was in use
-    problem = trainer.parametrization.penalty.problem(trainer.loss, model.c1, model.c2)
+    ((trainer, loss, run),) = calls
+    assert loss.use_double()  # so single precision was in use
+    problem = trainer.parametrization.penalty.problem(loss, model.c1, model.c2)
     assert model.objective_ == pytest.approx(problem.at(run.iterate.weights).value, rel=1e-13)
+
+
+@pytest.mark.parametrize("settings", [{}, {"order": 2}, {"edge_features": "all"}])
+def test_dense_rows_that_repeat_give_the_model_of_the_plain_product(settings, monkeypatch):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(12, 40))
+    words = rng.integers(12, size=(20, 6))
+    X = list(vectors[words])
+    y = ((words + rng.integers(2, size=words.shape)) % 3).tolist()
+    found = CRFClassifier(tol=1e-12, **settings).fit(X, y)
+    monkeypatch.setattr(TokenFeatures, "without_repeats", lambda self: self)
+    expected = CRFClassifier(tol=1e-12, **settings).fit(X, y)
+    assert_allclose(list(found.predict_proba(X)), list(expected.predict_proba(X)), atol=1e-4)

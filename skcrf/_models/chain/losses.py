@@ -171,24 +171,30 @@ class Likelihood:
     def _sum(
         self, vector: Floats, blocks: Iterable[ChainExamples], dtype: DTypeLike, is_exact: bool
     ) -> tuple[float, Floats]:
+        scorer = self.task.scorer(vector, dtype)
+        gradient = ChainGradient(self.task.layout, dtype)
+        values = [self._add_block(one, scorer, gradient, is_exact) for one in interruptible(blocks)]
+        return sum(values), gradient.total()
+
+    def _add_block(
+        self, examples: ChainExamples, scorer: ChainScorer, gradient: ChainGradient, is_exact: bool
+    ) -> float:
+        """Add a block's gradient, and return its value. Its lattice is freed before the next."""
         task = self.task
-        scorer = task.scorer(vector, dtype)
-        value = 0.0
-        gradient = ChainGradient(task.layout, dtype)
-        for block, codes, weights, heavy in interruptible(blocks):
-            lattice = scorer.lattice(block)
-            counts = counts_in_lanes(*lattice, weights)
-            if task.has_many_paths(codes) or (is_exact and not self._is_plain):
-                counts = less_given(counts, lattice, task.candidates[codes], weights)
-            elif self._is_plain:
-                subtract_paths(counts, *lattice, task.label_of_code.take(codes), weights)
-            value += float(weights @ counts.log_partition)
-            gradient.add(block, counts)
-            if heavy is not None:
-                extra = self._heavy_terms(heavy, heavy.lattice(block, lattice), codes)
-                value += float(heavy.weights @ extra.log_partition)
-                gradient.add(block, extra)
-        return value, gradient.total()
+        block, codes, weights, heavy = examples
+        lattice = scorer.lattice(block)
+        counts = counts_in_lanes(*lattice, weights)
+        if task.has_many_paths(codes) or (is_exact and not self._is_plain):
+            counts = less_given(counts, lattice, task.candidates[codes], weights)
+        elif self._is_plain:
+            subtract_paths(counts, *lattice, task.label_of_code.take(codes), weights)
+        value = float(weights @ counts.log_partition)
+        gradient.add(block, counts)
+        if heavy is not None:
+            extra = self._heavy_terms(heavy, heavy.lattice(block, lattice), codes)
+            value += float(heavy.weights @ extra.log_partition)
+            gradient.add(block, extra)
+        return value
 
     def _heavy_terms(
         self, heavy: HeavyStretches, lattice: Lattice, codes: Ints

@@ -60,6 +60,7 @@ class ChainTrainer(Trainer[ChainModel]):
             warm = parametrization.vector(earlier)
             start = warm if specification.solver == "perceptron" else problem.lowest(start, warm)
         iterates = self.solve(problem, start)
+        del start  # This generator lives as long as the solver, which can use the memory.
         if self.stopping is not None:
             iterates = self.stopping.watch(iterates, parametrization.model, problem.has_heavy_tails)
         multiplicity = parametrization.penalty.multiplicity
@@ -70,8 +71,10 @@ class ChainTrainer(Trainer[ChainModel]):
         if self.stopping is not None:
             last.iterate = (self.stopping.best or last.iterate).in_double()
             scores["validation_scores_"] = np.array(self.stopping.scores)
+        curvature = self._curvature(last.iterate.weights)
+        del self.loss, self.solve  # They hold the data, whose memory now serves to build the model.
         model = self.parametrization.model(last.iterate.weights)
-        if (curvature := self._curvature(last.iterate.weights)) is not None:
+        if curvature is not None:
             model = model.with_curvature(curvature.vector(), self.parametrization.baselines)
         return Fitted(model.pruned(), last.attributes | scores)
 
