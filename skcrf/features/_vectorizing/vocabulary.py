@@ -419,6 +419,7 @@ class KeyedVocabulary(Vocabulary):
         vocabulary = KeyedVocabulary(
             tree, nodes[sparse_order], widths, self.header, self.readings, is_by_name=True
         )
+        vocabulary._matched[self] = index  # So a batch moves over to it without a hash table.
         return vocabulary, kept[np.append(sparse_order, n_sparse + dense_order)]
 
     def nodes_of(self, other: "KeyedVocabulary") -> NDArray[np.int32]:
