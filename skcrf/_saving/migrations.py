@@ -7,6 +7,7 @@ class then refuse it.
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import NamedTuple
 
@@ -81,6 +82,17 @@ def _factor_graph_from_2(state: State) -> None:
     state["hidden"] = []
 
 
+def _featurizer_from_2(state: State) -> None:
+    """Its gazetteers were lists of normalized words, and gave only their tags."""
+    from skcrf.features._words.gazetteer import pack
+
+    match state.get("settings"):
+        case {"gazetteers": dict(lists), "same_split": bool(same_split)} as settings:
+            with suppress(TypeError, AttributeError):  # The entries are not lists of words.
+                arrays = {name: pack(entries, same_split) for name, entries in lists.items()}
+                state["settings"] = {**settings, "gazetteers": arrays, "all_matches": False}
+
+
 # By the format that they read, and by the name of the class.
 _MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
     (1, "ConditionalBoltzmannMachine"): _boltzmann_from_1,
@@ -91,6 +103,7 @@ _MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
     (1, "TokenFeaturizer"): _featurizer_from_1,
     (2, "FactorGraph"): _factor_graph_from_2,
     (2, "TokenEmbeddings"): _embeddings_from_2,
+    (2, "TokenFeaturizer"): _featurizer_from_2,
 }
 
 

@@ -8,6 +8,7 @@ JSON's own values stand for themselves. Any other is an object with one key, whi
 ``floats``                     an array as the bits of its distinct values, and places among them
 ``objects``                    an array of objects: its shape, and its items
 ``dict``                       pairs of a key and a value, so that a key need not be a string
+``unread``                     the size of a payload of its own, which comes later as an array does
 ``tuple``, ``set``, and so on  the items, or the arguments that make the value
 =============================  ==============================================================
 """
@@ -17,6 +18,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from numbers import Real
 from typing import TypeVar
 
@@ -34,6 +36,8 @@ _PATTERN_FLAGS = int(re.A | re.I | re.M | re.S | re.U | re.X)
 _TWISTER_WORDS = 624  # the state of a RandomState, which is a Mersenne Twister
 _FLOATS_WORTH_A_TABLE = 1024
 _LAST_CODE_POINT = 0x10FFFF
+# Only `fit` uses this parameter, and it may hold millions of strings, so `Tagger` never reads it.
+_FOR_FIT_ONLY = "TokenFeaturizer", "gazetteers"
 
 
 class SavedEstimator:
@@ -59,6 +63,18 @@ class SavedEstimator:
                 case _:
                     raise damaged("steps", f"must be names and estimators, found {pair!r:.80}")
         return steps
+
+
+@dataclass
+class Unread:
+    """A value of a file, as the bytes of its own payload."""
+
+    payload: NDArray[np.generic]
+    build: Callable[[SavedEstimator], object]
+
+    def read(self) -> object:
+        line, _, arrays = self.payload.tobytes().partition(b"\n")
+        return _Reader(arrays, iter(()), self.build).value(_parsed(line))
 
 
 def encode(model: object, as_saved: Callable[[object, str], SavedEstimator]) -> bytes:
@@ -121,13 +137,27 @@ def encode(model: object, as_saved: Callable[[object, str], SavedEstimator]) -> 
             case Collection() if getattr(value, "ndim", 1) == 1 and not isinstance(value, bytes):
                 return items(value, place)
         saved = as_saved(value, place)
-        state = {name: node(item, f"{place}.{name}") for name, item in saved.state.items()}
+        state = {}
+        for name, item in saved.state.items():
+            first = len(arrays)
+            state[name] = node(item, f"{place}.{name}")
+            if (saved.kind, name) == _FOR_FIT_ONLY and item is not None:
+                arrays[first:] = [_payload(state[name], arrays[first:])]
+                state[name] = {"unread": len(arrays[first])}
         return {"part": [saved.kind, state]}
 
     document = {FORMAT_KEY: FORMAT, "model": node(model, type(model).__name__)}
+    return _payload(document, arrays)
+
+
+def _payload(document: object, arrays: list[bytes]) -> bytes:
     # With escapes, two lone surrogates in a row would come back as one character.
     line = json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return b"".join([line.encode("utf-8", "surrogatepass"), b"\n", *arrays])
+
+
+def _parsed(line: bytes | bytearray) -> object:
+    return json.loads(line.decode("utf-8", "surrogatepass"))
 
 
 def decode(payload: Iterator[bytes], build: Callable[[SavedEstimator], Built]) -> Built:
@@ -141,7 +171,7 @@ def decode(payload: Iterator[bytes], build: Callable[[SavedEstimator], Built]) -
     else:
         raise ValueError("It holds something other than one model.")
     reader = _Reader(unread, payload, build)
-    match json.loads(line.decode("utf-8", "surrogatepass")):
+    match _parsed(line):
         case {"skcrf_format": version, **rest}:
             check_version(version, "file")  # A later format may have laid the rest out anew.
             match rest:
@@ -201,6 +231,8 @@ class _Reader:
                 raise ValueError("It has an array of floats whose places are not in their table.")
             case {"objects": [list(shape), list(items)]} if _size(shape) == len(items):
                 return np.fromiter(map(self.value, items), object, len(items)).reshape(shape)
+            case {"unread": int(size)}:
+                return Unread(self._array("u1", [size]), self._build)
             case {"float": "inf" | "-inf" | "nan" as word}:
                 return float(word)
             case {"range": [int(start), int(stop), int(step)]}:

@@ -5,6 +5,7 @@ import pickle
 import random
 import subprocess
 import sys
+import tracemalloc
 import unicodedata
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from skcrf import CRFClassifier
+from skcrf import CRFClassifier, Tagger, load, save
 from skcrf.datasets import make_addresses
 from skcrf.features import TokenFeaturizer
 from skcrf.metrics import entity_f1_score, get_scorer
@@ -98,6 +99,10 @@ def test_default_features_never_change():
         "shape|shape[+1]": "Xx-0|x",
         "in(city)[-1]": "O",
         "in(city)": "U",
+        "starts(city)": "1",
+        "ends(city)": "1",
+        "inside(city)": "0",
+        "starts(city)|ends(city)|inside(city)": "1|1|0",
         "in(city)[+1]": "O",
         "before": ("she", "left"),
         "after": ("in", "1999"),
@@ -278,6 +283,49 @@ def test_matches_start_and_end_with_tokens():
             n = max(n for n in range(len(rest) + 1) if "".join(rest[:n]) in ["", *entries])
             expected += {0: "O", 1: "U"}.get(n, "B" + "I" * (n - 2) + "L")
         assert city_tags(words, entries) == expected
+
+
+def test_an_entry_past_the_limit_is_refused():
+    assert city_tags(["a"] * 1000, ["a " * 1000]) == "B" + "I" * 998 + "L"
+    with pytest.raises(ValueError, match=r"gazetteers\['city'\] holds an entry of over 1000 "):
+        city_tags(["a"], ["a " * 1001])
+
+
+def state_of_format_2(entries):
+    state = TokenFeaturizer(gazetteers={"city": []}).fit([["a"]]).__getstate__()
+    del state["settings"]["all_matches"]
+    state["settings"]["gazetteers"] = {"city": entries}
+    return state | {"skcrf_format": 2}
+
+
+def test_a_featurizer_of_format_2_keeps_its_keys_and_its_long_entries():
+    """A later step, such as a hasher, might not ignore keys that it has never seen."""
+    featurizer = TokenFeaturizer()
+    featurizer.__setstate__(state_of_format_2([["a" * 2000]]))
+    [[token]] = copy.deepcopy(featurizer).transform([["a" * 2000]])
+    assert [key for key in token if "city" in key] == ["in(city)[-1]", "in(city)", "in(city)[+1]"]
+    assert token["in(city)"] == "U"
+
+
+@pytest.mark.parametrize("entries", [None, [None], [[1]], [[["a"]]], [[b"a"]]], ids=repr)
+def test_damaged_entries_of_format_2_are_refused(entries):
+    with pytest.raises(ValueError, match="damaged"):
+        TokenFeaturizer().__setstate__(state_of_format_2(entries))
+
+
+def test_a_tagger_does_not_read_the_parameter(tmp_path):
+    names = {"all": [str(number) for number in range(20_000)]}
+    model = make_pipeline(TokenFeaturizer(gazetteers=names), CRFClassifier())
+    save(model.fit([["in", "7"]], [["O", "N"]]), tmp_path / "model")
+    Tagger(tmp_path / "model")  # Its imports should not count.
+    tracemalloc.start()
+    try:
+        Tagger(tmp_path / "model")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 80 * len(names["all"])  # The strings alone would add 60 bytes each.
+    assert load(tmp_path / "model")[0].gazetteers == names
 
 
 def test_a_featurizer_of_format_1_keeps_its_matches_until_it_is_fitted_again():

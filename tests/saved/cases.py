@@ -325,6 +325,10 @@ CASES = {
         lambda model: [model[0].window, model[1].c2, model[1].class_weight],
     ),
     "featurizer": (lambda: tagger(gazetteers=CITIES).fit(WORDS, TAGS), predicts(NEW_WORDS)),
+    "featurizer_overlaps": (
+        lambda: tagger(gazetteers=CITIES | {"part": {"York", "京", ".Ives"}}).fit(WORDS, TAGS),
+        predicts(NEW_WORDS),
+    ),
     "featurizer_columns": (
         lambda: tagger().fit(with_columns(WORDS), TAGS),
         predicts(with_columns(NEW_WORDS)),

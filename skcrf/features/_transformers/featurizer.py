@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcrf._data.ragged import SequenceList
 from skcrf._saving.state import VersionedState
+from skcrf._saving.values import Unread
 from skcrf._utils.exports import public
 from skcrf._utils.typing import State
 from skcrf.features._transformers import TokenTransformer
@@ -48,8 +49,9 @@ class TokenFeaturizer(VersionedState, TokenTransformer):
         Use the runs of up to this many values of each extra column. 0 leaves the columns out.
     gazetteers : dict of {str: list or set of entries}, default=None
         Named lists of phrases to mark. An entry is a string or a list of words. It matches whole
-        tokens, also where they are characters or have their punctuation split off. Where matches
-        overlap, the leftmost wins, and then the longest.
+        tokens, also where they are characters or have their punctuation split off. A token gets
+        a tag from the leftmost longest matches, and the lengths of the longest matches that start
+        at it, end at it and have it inside. An entry may have up to 1,000 characters.
     match_case : bool, default=False
         Whether an entry of a gazetteer matches only in the case in which it is written.
     extra_features : callable, default=None
@@ -143,7 +145,7 @@ class TokenFeaturizer(VersionedState, TokenTransformer):
                 "extra_features must be None or a function of (tokens, i) that returns a dict, "
                 f"found {self.extra_features!r:.80}."
             )
-        settings = checked_settings(vars(self) | {"same_split": False})
+        settings = checked_settings(vars(self) | {"same_split": False, "all_matches": True})
         n_columns, sequences = count_columns(X)
         return FittedFeaturizer(settings, n_columns, self.extra_features), sequences
 
@@ -164,6 +166,8 @@ class TokenFeaturizer(VersionedState, TokenTransformer):
         return state
 
     def _unpack(self, state: State) -> State:
+        if isinstance(gazetteers := state["gazetteers"], Unread):
+            state["gazetteers"] = gazetteers.read()
         if "n_columns_" in state:
             state["_featurizer"] = FittedFeaturizer.from_state(state)
         return {name: state[name] for name in state if name not in ("settings", "function")}

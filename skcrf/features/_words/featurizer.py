@@ -32,6 +32,7 @@ from skcrf.features._words.templates import (
     bags,
     composed,
     folded,
+    gazetteer_attributes,
     key_of,
     templates,
     word_attributes,
@@ -46,13 +47,19 @@ _CACHED_WORDS = 2**15  # bounds the memory that an endless stream takes
 _shared_plan = lru_cache(maxsize=64)(Plan)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class FittedFeaturizer:
     """Makes the features of tokens that have `n_columns` columns. It keeps none of their text."""
 
     settings: Settings
     n_columns: int
     extra_features: ExtraFeatures | None = None
+
+    def __post_init__(self) -> None:
+        self.gazetteers = [
+            Gazetteer(arrays, self.settings.same_split)
+            for arrays in self.settings.gazetteers.values()
+        ]
 
     @cached_property
     def templates(self) -> list[Template]:
@@ -68,28 +75,21 @@ class FittedFeaturizer:
         return *map(key_of, self.templates), *self.bags
 
     @cached_property
-    def gazetteers(self) -> dict[str, Gazetteer]:
-        return {
-            name: Gazetteer(entries, self.settings.same_split)
-            for name, entries in self.settings.gazetteers.items()
-        }
-
-    @cached_property
     def _attributes(self) -> list[str]:
-        """The attributes of the word, and then one for each extra column and each gazetteer."""
+        """The attributes of the word, of each extra column, and of each gazetteer."""
         return [
             *word_attributes(self.settings),
             *(f"column{number}" for number in range(1, self.n_columns)),
-            *(f"in({name})" for name in self.settings.gazetteers),
+            *chain.from_iterable(map(gazetteer_attributes, self.settings.gazetteers)),
         ]
 
     @cached_property
     def plan(self) -> Plan:
-        """The templates as the kernels take them. To those, a gazetteer's tags are a column."""
+        """The templates as the kernels take them. To those, a gazetteer is further columns."""
         numbers = dict(zip(self._attributes, count()))
         both = [*self.templates, *self.bags.values()]
         parts = tuple(tuple((numbers[name], at) for name, at in template) for template in both)
-        n_columns = self.n_columns + len(self.settings.gazetteers)
+        n_columns = 1 + len(self._attributes) - len(word_attributes(self.settings))
         sizes = self.settings.window, self.settings.prefixes, self.settings.suffixes
         return _shared_plan(self.keys, parts, len(self.bags), n_columns, *sizes)
 
@@ -149,13 +149,14 @@ class FittedFeaturizer:
         return dict(zip(self._attributes, values, strict=True))
 
     def with_tags(self, columns: WordColumns) -> WordColumns:
-        """Add a column for each gazetteer."""
+        """Add the columns of each gazetteer."""
         if not self.gazetteers:
             return columns
         are_characters = len(columns[0]) > 1 and all(len(word) == 1 for word in columns[0])
         words = list(map(composed if self.settings.match_case else folded, columns[0]))
-        tags = (tuple(own.tags(words, are_characters)) for own in self.gazetteers.values())
-        return *columns, *tags
+        for gazetteer in self.gazetteers:
+            columns += gazetteer.columns(words, are_characters)
+        return columns
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.settings, self.n_columns, self.extra_features)  # no caches

@@ -1,21 +1,37 @@
-"""Lists of names, and where they occur in a sequence."""
+"""Lists of names, and where they occur in a sequence.
+
+An entry matches a run of tokens if the two have the same *spelling*: bytes that do not depend on
+where a tokenizer has cut. A gazetteer is two packed arrays of its entries' spellings, one for
+sequences of words and one for sequences of single characters. Saved models depend on both.
+"""
 
 import unicodedata
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import groupby
+from string import digits
 
 import numpy as np
 
+from skcrf._saving.state import checked_array
+from skcrf._utils.typing import State
 from skcrf._utils.unicode import normalized
+from skcrf.features._vectorizing.deferred import WordColumns
+from skcrf.features._words._matching import Entries, packed
 from skcrf.features._words.templates import composed, folded
 
-Split = Callable[[str], Sequence[str]]
+_LONGEST_ENTRY = 1000  # characters; it bounds how far the search from one token can read
+_LONGEST_TOLD = 5  # tokens; the features do not tell longer matches apart
+
+# UTF-8 has neither of these bytes.
+_AFTER_PIECE = b"\xfe"
+_IN_NO_ENTRY = b"\xfd"
+
+_RUN_OF_CATEGORY = {"Lu": "cased", "Ll": "cased", "Lt": "cased", "Nd": "digit"}
 
 
-def read_gazetteers(gazetteers: object, fold: bool) -> dict[str, list[list[str]]]:
-    """Check the parameter, and return each name's entries as sorted lists of normalized words."""
+def read_gazetteers(gazetteers: object, match_case: bool) -> dict[str, State]:
+    """Check the parameter, and return each name's entries."""
     if gazetteers is None:
         return {}
     if not isinstance(gazetteers, Mapping) or not all(isinstance(key, str) for key in gazetteers):
@@ -23,7 +39,7 @@ def read_gazetteers(gazetteers: object, fold: bool) -> dict[str, list[list[str]]
             "gazetteers must be None or a dict from names to entries, such as "
             f"{{'city': ['Paris', 'New York']}}, found {gazetteers!r:.80}."
         )
-    normalize = folded if fold else composed
+    normalize = composed if match_case else folded
     result = {}
     for name in sorted(gazetteers):
         entries = gazetteers[name]
@@ -33,8 +49,8 @@ def read_gazetteers(gazetteers: object, fold: bool) -> dict[str, list[list[str]]
             raise TypeError(
                 f"{place} must be a list or a set of entries, found {type(entries).__name__}."
             )
-        forms = {tuple(map(normalize, _words(entry, place))) for entry in entries}
-        result[str(name)] = [list(map(str, words)) for words in sorted(forms)]
+        forms = [tuple(map(normalize, _words(entry, place))) for entry in entries]
+        result[str(name)] = pack(forms, same_split=False)
     return result
 
 
@@ -48,30 +64,51 @@ def _words(entry: object, place: str) -> Sequence[str]:
         )
     if not len(words):
         raise ValueError(f"{place} holds the empty entry {entry!r}. Remove it.")
+    if sum(map(len, words)) > _LONGEST_ENTRY:
+        raise ValueError(
+            f"{place} holds an entry of over {_LONGEST_ENTRY} characters, {entry!r:.80}. Remove "
+            "it, or if it is many names, make an entry of each."
+        )
     return list(words)
 
 
-_RUN_OF_CATEGORY = {"Lu": "cased", "Ll": "cased", "Lt": "cased", "Nd": "digit"}
+def pack(entries: Collection[Iterable[str]], same_split: bool) -> State:
+    """Return the arrays for entries whose words are normalized."""
+    return {
+        unit: packed(b"".join(map(spell, words)) for words in entries)
+        for unit, spell in _spellings(same_split).items()
+    }
+
+
+def _spellings(same_split: bool) -> dict[str, Callable[[str], bytes]]:
+    """Return how a token is spelled, by what the tokens of its sequence are."""
+    if same_split:
+        return {"words": _whole, "characters": _whole}
+    return {"words": _in_pieces, "characters": _in_characters}
+
+
+def _whole(piece: str) -> bytes:
+    return piece.encode("utf-8", "surrogatepass") + _AFTER_PIECE
 
 
 @lru_cache(maxsize=2**15)
-def _pieces(word: str) -> Sequence[str]:
+def _in_pieces(word: str) -> bytes:
     """Cut a word wherever a tokenizer might: all but runs of cased letters or digits fall apart.
 
     Those runs stay whole, or "Andover" would match "and over".
     """
     if word.isascii() and word.isalpha():
-        return (word,)
+        return _whole(word)
     runs = groupby(word, lambda character: _RUN_OF_CATEGORY.get(unicodedata.category(character)))
     pieces: list[str] = []
     for kind, run in runs:
         pieces += ["".join(run)] if kind else run
-    return tuple(piece for piece in pieces if not piece.isspace())
+    return b"".join(_whole(piece) for piece in pieces if not piece.isspace())
 
 
-def _characters(word: str) -> Sequence[str]:
-    """Cut a word into characters, with accents apart and without white space."""
-    return "".join(normalized("NFD", word).split())
+def _in_characters(word: str) -> bytes:
+    """Spell a word with its accents apart, and without white space."""
+    return "".join(normalized("NFD", word).split()).encode("utf-8", "surrogatepass")
 
 
 class Gazetteer:
@@ -80,89 +117,41 @@ class Gazetteer:
     With `same_split` it finds only those whose words are the tokens, as format 1 did.
     """
 
-    def __init__(self, entries: Sequence[Sequence[str]], same_split: bool) -> None:
-        self._entries = entries
-        self._same_split = same_split
-        self._by_pieces = _Automaton(entries, (lambda word: (word,)) if same_split else _pieces)
+    def __init__(self, arrays: State, same_split: bool) -> None:
+        self._spellings = _spellings(same_split)
+        self._entries = {
+            unit: Entries(checked_array(arrays, unit, np.uint8, (None,)))
+            for unit in self._spellings
+        }
 
-    @cached_property
-    def _by_characters(self) -> "_Automaton":
-        return _Automaton(self._entries, _characters)  # several times as large, and seldom needed
-
-    def tags(self, words: Sequence[str], are_characters: bool) -> list[str]:
-        """Return BILOU tags for the leftmost longest matches."""
-        by_characters = are_characters and not self._same_split
-        automaton = self._by_characters if by_characters else self._by_pieces
-        lengths = automaton.match_lengths(words)
-        tags: list[str] = []
-        while len(tags) < len(words):
-            length = lengths[len(tags)]
-            if length < 2:
-                tags.append("U" if length else "O")
-            else:
-                tags += ["B", *"I" * (length - 2), "L"]
-        return tags
+    def columns(self, words: Sequence[str], are_characters: bool) -> WordColumns:
+        """Return the attributes of each normalized word, in the order of `gazetteer_attributes`."""
+        unit = "characters" if are_characters else "words"
+        entries = self._entries[unit]
+        spell = self._spellings[unit]
+        longest = entries.longest
+        # The pieces of a word that is too long for any entry might take much memory.
+        spelled = [
+            _IN_NO_ENTRY
+            if len(word) > longest and len(word) - sum(map(str.isspace, word)) > longest
+            else spell(word)
+            for word in words
+        ]
+        starting, ending, inside = entries.match_lengths(spelled)
+        return _tags(starting), *map(_as_text, (starting, ending, inside))
 
 
-class _Automaton:
-    """An Aho-Corasick automaton over the pieces into which `split` cuts words.
+def _tags(lengths: list[int]) -> tuple[str, ...]:
+    """Return BILOU tags for the leftmost longest matches, given the longest from each token."""
+    tags: list[str] = []
+    while len(tags) < len(lengths):
+        length = lengths[len(tags)]
+        if length < 2:
+            tags.append("U" if length else "O")
+        else:
+            tags += ["B", *"I" * (length - 2), "L"]
+    return tuple(tags)
 
-    It reads backwards: the matches that end at a piece are then the entries that start there. Its
-    states are the nodes of a trie of the reversed entries, and state 0 is the root. After each
-    piece it is in the state of the longest suffix of what it has read that is in the trie.
-    """
 
-    def __init__(self, entries: Iterable[Sequence[str]], split: Split) -> None:
-        self.split = split
-        self.children: list[dict[str, int]] = [{}]
-        self.longest = 0  # the most characters that the pieces of an entry have
-        self.size: dict[int, int] = {}  # the number of pieces, for a state that is a whole entry
-        for entry in entries:
-            pieces = [piece for word in entry for piece in split(word)]
-            state = 0
-            for piece in reversed(pieces):
-                state = self.children[state].setdefault(piece, len(self.children))
-                if state == len(self.children):
-                    self.children.append({})
-            self.size[state] = len(pieces)
-            self.longest = max(self.longest, sum(map(len, pieces)))
-
-        self.fallback = [0] * len(self.children)  # the state of the longest proper suffix
-        self.match = [0] * len(self.children)  # that of the longest suffix that is an entry, or 0
-        # Both links lead to shallower states, so the states are visited breadth first.
-        queue = deque([0])
-        while queue:
-            parent = queue.popleft()
-            for piece, state in self.children[parent].items():
-                fallback = self._step(self.fallback[parent], piece) if parent else 0
-                self.fallback[state] = fallback
-                self.match[state] = state if state in self.size else self.match[fallback]
-                queue.append(state)
-
-    def match_lengths(self, words: Sequence[str]) -> list[int]:
-        """Return, for each word, how many whole words the longest entry that starts there has."""
-        lengths = [0] * len(words)
-        state = 0
-        n_read = 0  # pieces
-        stops = {}  # where a word ends, by the number of pieces after it
-        for start in reversed(range(len(words))):
-            word = words[start]
-            if len(word) > self.longest and len(word) - sum(map(str.isspace, word)) > self.longest:
-                state = 0  # No entry can hold this word, and its pieces may take much memory.
-            elif pieces := self.split(word):
-                stops[n_read] = start + 1
-                n_read += len(pieces)
-                for piece in reversed(pieces):
-                    state = self._step(state, piece)
-                match = self.match[state]
-                # An entry that would end inside a word gives way to the next longest.
-                while match and n_read - self.size[match] not in stops:
-                    match = self.match[self.fallback[match]]
-                if match:
-                    lengths[start] = stops[n_read - self.size[match]] - start
-        return lengths
-
-    def _step(self, state: int, piece: str) -> int:
-        while state and piece not in self.children[state]:
-            state = self.fallback[state]
-        return self.children[state].get(piece, 0)
+def _as_text(lengths: list[int]) -> tuple[str, ...]:
+    return tuple([digits[n if n < _LONGEST_TOLD else _LONGEST_TOLD] for n in lengths])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from skcrf._saving.state import checked_part
 from skcrf._utils.checks import FLAG, check, is_integer
 from skcrf.features._words.gazetteer import read_gazetteers
 from skcrf.features._words.templates import Settings
@@ -24,8 +25,11 @@ def checked_settings(values: Mapping[str, object], *, is_saved: bool = False) ->
         check(name, values[name], FLAG)
         return bool(values[name])
 
-    # Saved entries are folded already, and folding twice can change a word.
-    fold = not (is_saved or flag("match_case"))
+    if is_saved:  # Each `Gazetteer` checks its own arrays.
+        saved = checked_part(values, "gazetteers")
+        gazetteers = {name: checked_part(saved, name) for name in saved}
+    else:
+        gazetteers = read_gazetteers(values["gazetteers"], flag("match_case"))
     return Settings(
         window=size("window"),
         bag=size("bag"),
@@ -35,6 +39,7 @@ def checked_settings(values: Mapping[str, object], *, is_saved: bool = False) ->
         word_ngrams=size("word_ngrams", low=1),
         column_ngrams=size("column_ngrams"),
         match_case=flag("match_case"),
-        gazetteers=read_gazetteers(values["gazetteers"], fold),
+        gazetteers=gazetteers,
         same_split=flag("same_split"),
+        all_matches=flag("all_matches"),
     )

@@ -8,6 +8,7 @@ the attributes.
 import unicodedata
 from typing import NamedTuple
 
+from skcrf._utils.typing import State
 from skcrf._utils.unicode import normalized
 
 PADDING = "<pad>"
@@ -41,8 +42,9 @@ class Settings(NamedTuple):
     word_ngrams: int
     column_ngrams: int
     match_case: bool
-    gazetteers: dict[str, list[list[str]]]
+    gazetteers: dict[str, State]  # the arrays that `gazetteer.py` describes
     same_split: bool  # whether an entry's words must be the very tokens, as in format 1
+    all_matches: bool  # whether gazetteers give more than their tags, as they do since format 3
 
 
 def templates(settings: Settings, n_columns: int) -> list[Template]:
@@ -70,7 +72,11 @@ def templates(settings: Settings, n_columns: int) -> list[Template]:
     if settings.shapes and settings.word_ngrams > 1:
         result += _pairs_with_words("shape", near) + _ngrams("shape", 2, near)
     for name in settings.gazetteers:
-        result += _ngrams(f"in({name})", 1, near)
+        tag, *lengths = gazetteer_attributes(name)
+        result += _ngrams(tag, 1, near)
+        if settings.all_matches:
+            parts = tuple((length, 0) for length in lengths)
+            result += [*((part,) for part in parts), parts]  # each alone, and all together
     return list(dict.fromkeys(result))
 
 
@@ -117,6 +123,11 @@ def word_attributes(settings: Settings) -> list[str]:
         *(f"prefix{n}" for n in range(1, settings.prefixes + 1)),
         *(f"suffix{n}" for n in range(1, settings.suffixes + 1)),
     ]
+
+
+def gazetteer_attributes(name: str) -> list[str]:
+    """Name a token's tag, and the lengths of the longest matches from it, up to it and over it."""
+    return [f"{kind}({name})" for kind in ("in", "starts", "ends", "inside")]
 
 
 def composed(word: str) -> str:
