@@ -7,7 +7,6 @@ class then refuse it.
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from types import ModuleType
 from typing import NamedTuple
 
@@ -83,14 +82,9 @@ def _factor_graph_from_2(state: State) -> None:
 
 
 def _featurizer_from_2(state: State) -> None:
-    """Its gazetteers were lists of normalized words, and gave only their tags."""
-    from skcrf.features._words.gazetteer import pack
-
-    match state.get("settings"):
-        case {"gazetteers": dict(lists), "same_split": bool(same_split)} as settings:
-            with suppress(TypeError, AttributeError):  # The entries are not lists of words.
-                arrays = {name: pack(entries, same_split) for name, entries in lists.items()}
-                state["settings"] = {**settings, "gazetteers": arrays, "all_matches": False}
+    """Its gazetteers gave only their tags. Their entries were lists, which loading still packs."""
+    if isinstance(settings := state.get("settings"), dict):
+        state["settings"] = settings | {"all_matches": False}
 
 
 # By the format that they read, and by the name of the class.

@@ -18,7 +18,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import TypeVar
 
@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 
 from skcrf._saving.state import FORMAT, FORMAT_KEY, check_version, damaged
 from skcrf._utils.typing import State
+from skcrf._utils.unread import Unread
 
 Built = TypeVar("Built")
 
@@ -63,18 +64,6 @@ class SavedEstimator:
                 case _:
                     raise damaged("steps", f"must be names and estimators, found {pair!r:.80}")
         return steps
-
-
-@dataclass
-class Unread:
-    """A value of a file, as the bytes of its own payload."""
-
-    payload: NDArray[np.generic]
-    build: Callable[[SavedEstimator], object]
-
-    def read(self) -> object:
-        line, _, arrays = self.payload.tobytes().partition(b"\n")
-        return _Reader(arrays, iter(()), self.build).value(_parsed(line))
 
 
 def encode(model: object, as_saved: Callable[[object, str], SavedEstimator]) -> bytes:
@@ -232,7 +221,7 @@ class _Reader:
             case {"objects": [list(shape), list(items)]} if _size(shape) == len(items):
                 return np.fromiter(map(self.value, items), object, len(items)).reshape(shape)
             case {"unread": int(size)}:
-                return Unread(self._array("u1", [size]), self._build)
+                return Unread(partial(_read, self._array("u1", [size]), self._build))
             case {"float": "inf" | "-inf" | "nan" as word}:
                 return float(word)
             case {"range": [int(start), int(stop), int(step)]}:
@@ -270,6 +259,12 @@ class _Reader:
         if is_bad_bool or is_bad_text:
             raise ValueError(f"It has an array of {dtype} with entries of no such type.")
         return octets.view(dtype).reshape(shape)
+
+
+def _read(payload: NDArray[np.generic], build: Callable[[SavedEstimator], object]) -> object:
+    """Return a value that has a payload of its own."""
+    line, _, arrays = payload.tobytes().partition(b"\n")
+    return _Reader(arrays, iter(()), build).value(_parsed(line))
 
 
 def _is_short(numbers: range) -> bool:

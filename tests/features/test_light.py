@@ -13,11 +13,10 @@ from skcrf._models.chain.model import ChainModel
 from skcrf._models.weights import SparseRows
 from skcrf.features._vectorizing import Vocabulary, encode, learn
 from skcrf.features._words.featurizer import FittedFeaturizer
-from skcrf.features._words.gazetteer import pack
 
 sizes = dict.fromkeys(["window", "bag", "prefixes", "suffixes", "word_ngrams", "column_ngrams"], 1)
 settings = sizes | {"shapes": True, "match_case": False, "same_split": False, "all_matches": True}
-settings |= {"gazetteers": {"city": pack([["paris"]], same_split=False)}}
+settings |= {"gazetteers": {"city": [["paris"]]}}
 featurizer = FittedFeaturizer.from_state({"settings": settings, "n_columns_": 1})
 dicts = list(featurizer.featurize([["in", "Paris"]]))
 assert dicts[0][1]["in(city)"] == "U"

@@ -49,6 +49,7 @@ def extras(tokens, i):
 def random_featurizer(rng, X):
     texts = [token if isinstance(token, str) else token[0] for tokens in X for token in tokens]
     entries = [texts[start : start + rng.randint(1, 3)] for start in range(0, len(texts), 5)]
+    entries = [entry for entry in entries if len("".join(entry)) <= 1000]  # the limit
     sizes = ["window", "bag", "prefixes", "suffixes", "column_ngrams"]
     return TokenFeaturizer(
         **{name: rng.choice([0, 1, 2, 3, 7]) for name in sizes},

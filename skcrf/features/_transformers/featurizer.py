@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skcrf._data.ragged import SequenceList
 from skcrf._saving.state import VersionedState
-from skcrf._saving.values import Unread
 from skcrf._utils.exports import public
 from skcrf._utils.typing import State
+from skcrf._utils.unread import Unread
 from skcrf.features._transformers import TokenTransformer
 from skcrf.features._vectorizing.deferred import Dicts
 from skcrf.features._words.featurizer import (

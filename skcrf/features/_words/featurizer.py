@@ -176,7 +176,7 @@ class FittedFeaturizer:
         function = state.get("function")
         try:
             settings = checked_settings(saved, is_saved=True)
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged("settings", f"cannot be read ({error})") from error
         if type(n_columns) is not int or n_columns < 1:
             raise damaged("n_columns_", f"must be a positive integer, found {n_columns!r}")
