@@ -1,9 +1,10 @@
 """What a span is, and the ways from tags to spans, from spans to tags, and between schemes."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
-from itertools import pairwise, product
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from itertools import accumulate, pairwise, product
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from skcrf._data.labels import ANY, as_list, is_label
 from skcrf._data.ragged import is_ordered
@@ -55,6 +56,9 @@ class Chunk(NamedTuple):
     type: Label
 
 
+Found = TypeVar("Found", Span, Chunk)
+
+
 def find_spans(tags: Sequence[Tag], strict: str | None = None) -> list[Chunk]:
     """Return the spans of parsed tags: all, or those that are well formed in a strict scheme."""
     spans = []
@@ -68,6 +72,26 @@ def find_spans(tags: Sequence[Tag], strict: str | None = None) -> list[Chunk]:
                 spans.append(Chunk(start, position, previous.type))
         start = position
     return spans
+
+
+def overlap_test(spans: Iterable[Chunk]) -> Callable[[Span | Chunk], bool]:
+    """Return a function that says whether a span overlaps any of these."""
+    ordered = sorted(span[:2] for span in spans)
+    starts = [start for start, _ in ordered]
+    reach = [0, *accumulate((stop for _, stop in ordered), max)]  # the last stop of the first n
+    return lambda span: reach[bisect_left(starts, span.stop)] > span.start
+
+
+def judged(true: Iterable[Chunk], predicted: Iterable[Found]) -> tuple[set[Chunk], list[Found]]:
+    """Return the true and the predicted spans of a text that count.
+
+    A true span of type ANY marks text that nobody annotated. So it does not count, and nor does a
+    predicted span that overlaps it, unless that is true.
+    """
+    true = set(true)
+    unknown = {span for span in true if span.type is ANY}
+    is_in_doubt = overlap_test(unknown)
+    return true - unknown, [span for span in predicted if span[:3] in true or not is_in_doubt(span)]
 
 
 def check_reading(strict: str | None, runs: bool) -> None:
@@ -118,6 +142,12 @@ def _written(previous: Tag, tag: Tag, following: Tag, scheme: str) -> str:
     return prefix if tag.type == "" else f"{prefix}-{tag.type}"
 
 
+def span_tags(kind: Label, length: int, scheme: str) -> list[str]:
+    """Return the tags of one span in a strict scheme, where its neighbours do not matter."""
+    first, inner, last, single = (f"{prefix}-{kind}" for prefix in SCHEMES[scheme])
+    return [single] if length == 1 else [first, *[inner] * (length - 2), last]
+
+
 def spans_to_tags(spans: Iterable[GivenSpan], length: int, *, scheme: str = "bio") -> list[str]:
     """Write the spans of one sequence as tags.
 
@@ -151,7 +181,10 @@ def spans_to_tags(spans: Iterable[GivenSpan], length: int, *, scheme: str = "bio
 
 
 def checked_span(
-    span: object, place: str = "A span", advice: str = "Pass the spans of one sequence."
+    span: object,
+    place: str = "A span",
+    advice: str = "Pass the spans of one sequence.",
+    takes_any: bool = False,
 ) -> tuple[int, int, Label]:
     """Return the start, stop and type of a user's span, which errors call `place`."""
     if isinstance(span, Mapping):
@@ -163,7 +196,8 @@ def checked_span(
         # A fourth field must be a number: in (start, stop, text, type), the text is no type.
         is_shaped = len(fields) == 3 or (len(fields) == 4 and isinstance(fields[3], Real))
         start, stop, kind = fields[:3] if is_shaped else [None] * 3
-    if not (is_integer(start) and is_integer(stop) and is_label(kind)):
+    is_type = is_label(kind) or (takes_any and kind is ANY)
+    if not (is_integer(start) and is_integer(stop) and is_type):
         raise TypeError(
             f"{place} must be (start, stop, type), two integers and a label, and may end in a "
             f"probability; or a dict of 'start', 'end' and 'label'. Found {span!r:.80}. {advice}"

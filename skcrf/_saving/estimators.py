@@ -167,10 +167,11 @@ def _from_saved(saved: SavedEstimator) -> BaseEstimator:
         estimator = object.__new__(cls)
         estimator.__setstate__(state)
     if saved.kind == "SpanTagger" and "tagger_" in state:
-        steps = flat_steps(estimator.tagger_)
-        if not (steps and hasattr(steps[-1], "classes_")):
-            raise damaged("tagger_", "must be a fitted estimator that labels tokens")
-        check_tags(steps[-1].classes_, estimator.types_)
+        for tagger in estimator.tagger_, *estimator.outer_taggers_:
+            steps = flat_steps(tagger)
+            if not (steps and hasattr(steps[-1], "classes_")):
+                raise damaged("tagger_", "must be a fitted estimator that labels tokens")
+            check_tags(steps[-1].classes_, estimator.types_)
     if lacking := signature(cls).parameters.keys() - vars(estimator).keys():
         raise damaged(min(lacking), "is missing")
     _set_requests(estimator, requests)

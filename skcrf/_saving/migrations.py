@@ -87,6 +87,11 @@ def _featurizer_from_2(state: State) -> None:
         state["settings"] = settings | {"all_matches": False}
 
 
+def _span_tagger_from_2(state: State) -> None:
+    if "tagger_" in state:
+        state.update(outer_taggers_=[], patterns_={}, blanks_=False, calibration_=None)
+
+
 # By the format that they read, and by the name of the class.
 _MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
     (1, "ConditionalBoltzmannMachine"): _boltzmann_from_1,
@@ -96,6 +101,7 @@ _MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
     (1, "PerToken"): _per_token_from_1,
     (1, "TokenFeaturizer"): _featurizer_from_1,
     (2, "FactorGraph"): _factor_graph_from_2,
+    (2, "SpanTagger"): _span_tagger_from_2,
     (2, "TokenEmbeddings"): _embeddings_from_2,
     (2, "TokenFeaturizer"): _featurizer_from_2,
 }

@@ -6,7 +6,7 @@ It must start quickly, so what only some files need is imported when such a file
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ from skcrf._utils.typing import Floats, Label, Sequences, State
 from skcrf.features._vectorizing import Vocabulary, encode
 
 if TYPE_CHECKING:
-    from skcrf._text.model import TextModel
+    from skcrf._text.model import TextModel, TypeProbabilities
     from skcrf._text.tagged import TaggedTexts
 
 Input: TypeAlias = Sequences | Iterable[str]
@@ -58,6 +58,8 @@ class Tagger:
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels of the tokens.
+    types_ : list
+        For a `SpanTagger`, the types of its spans.
 
     Examples
     --------
@@ -96,6 +98,12 @@ class Tagger:
         pipeline = model if isinstance(model, TokenPipeline) else model.pipeline
         return class_array(pipeline.classes)
 
+    @property
+    def types_(self) -> list[Label]:
+        if isinstance(self._predictor, TokenPipeline):
+            raise AttributeError("Only a saved SpanTagger has types_.")
+        return list(self._predictor.types)
+
     def predict(
         self, X: Input, known: Known = None, *, at_most_once: AtMostOnce = None
     ) -> "SequenceList[list[Label]] | SequenceList[list[Span]] | TaggedTexts":
@@ -127,12 +135,28 @@ class Tagger:
         Returns
         -------
         list of n_sequences ndarrays of shape (length, n_classes)
-            The columns follow ``classes_``. The rows of a text follow `tokenize`.
+            The columns follow ``classes_``. For a `SpanTagger` those are the tags of its innermost
+            layer, and the rows follow `tokenize`. `predict_type_proba` has its types instead.
         """
         model = self._predictor
         if isinstance(model, TokenPipeline):
             return model.labeller.predict_proba(model.features(X), known)
-        return model.predict_proba(X, known)
+        return model.predict_tag_proba(X, known)
+
+    def predict_type_proba(self, texts: Iterable[str]) -> "TypeProbabilities":
+        """Return what `SpanTagger.predict_proba` does: each token's offsets and types.
+
+        Parameters
+        ----------
+        texts : list of n_texts strings
+
+        Returns
+        -------
+        list of n_texts pairs
+            Each has a list of n_tokens ``(start, stop)``, and an ndarray of shape (n_tokens,
+            n_types) whose columns follow ``types_``.
+        """
+        return self._text_model().predict_type_proba(texts)
 
     def predict_spans(
         self,
@@ -148,8 +172,8 @@ class Tagger:
         ----------
         X : list of n_sequences sequences, or of strings for a `SpanTagger`
         known, threshold, at_most_once
-            As in `CRFClassifier.predict_spans`. For a `SpanTagger`, `known` has a tag for each
-            token of `tokenize`, and the other two default to those that were saved.
+            As in `CRFClassifier.predict_spans`. For a `SpanTagger`, `known` is as in its `predict`,
+            and the other two default to those that were saved.
 
         Returns
         -------
@@ -174,9 +198,12 @@ class Tagger:
         -------
         list of n_texts lists of (start, stop)
         """
+        return [text.offsets for text in self._text_model().tokenize(texts)]
+
+    def _text_model(self) -> "TextModel":
         if isinstance(self._predictor, TokenPipeline):
-            raise TypeError("This model reads tokens. Only a saved SpanTagger has a tokenizer.")
-        return [text.offsets for text in self._predictor.tokenize(texts)]
+            raise TypeError("This model reads tokens. Only a saved SpanTagger reads texts.")
+        return self._predictor
 
 
 def _with_decisions(
@@ -184,6 +211,7 @@ def _with_decisions(
 ) -> "TextModel":
     """Put the arguments of a call, where they are given, in the place of the saved ones."""
     if threshold is not None:
+        check("threshold", threshold, THRESHOLD)
         model = model._replace(threshold=threshold)
     if at_most_once is not None:
         check("at_most_once", at_most_once, AT_MOST_ONCE)
@@ -231,12 +259,16 @@ def _migrated(saved: SavedEstimator) -> SavedEstimator:
 def _text_model(saved: SavedEstimator) -> "TextModel":
     from skcrf._text.model import TextModel, check_state, check_tags
 
-    tagger = _fitted(saved, "tagger_")
-    if not isinstance(tagger, SavedEstimator):
-        raise damaged("tagger_", "must be an estimator")
+    innermost = _fitted(saved, "tagger_")
     check_state(saved.state)
-    model = TextModel.of(_pipeline(tagger), saved.state)
-    check_tags(model.pipeline.classes, model.types)
+    layers = []
+    for tagger in innermost, *cast(list[object], saved.state["outer_taggers_"]):
+        if not isinstance(tagger, SavedEstimator):
+            raise damaged("tagger_", "must be an estimator")
+        layers.append(_pipeline(tagger))
+    model = TextModel.of(layers[0], layers[1:], saved.state)
+    for layer in layers:
+        check_tags(layer.classes, model.types)
     check("threshold", model.threshold, THRESHOLD)
     check("at_most_once", model.at_most_once, AT_MOST_ONCE)
     return model

@@ -1,126 +1,161 @@
-"""Spans of characters as users give them, the tags that stand for them, and the way back."""
+"""Spans of characters as users give them, and the tags that stand for them."""
 
 import warnings
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from functools import cache
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeAlias
 
-from skcrf._data.labels import check_spellings, plain
+from skcrf._data.labels import ANY, check_spellings, plain
 from skcrf._data.ragged import is_ordered
-from skcrf._data.spans import Chunk, GivenSpan, checked_span, spans_to_tags
+from skcrf._data.spans import Chunk, GivenSpan, checked_span, span_tags
+from skcrf._data.tags import SCHEMES, STRICT_SCHEMES
+from skcrf._text.layers import in_layers
 from skcrf._text.tokenizer import TokenizedText, trimmed
 from skcrf._utils.typing import Label
+
+GivenSpans: TypeAlias = Iterable[Iterable[GivenSpan]]
+Tags: TypeAlias = list[object]  # For each token of a text, this has a tag, a set of tags or ANY.
 
 _EXAMPLES_SHOWN = 5
 
 
-def read_spans(spans: Iterable[Iterable[GivenSpan]], texts: list[str]) -> list[list[Chunk]]:
+def read_spans(spans: GivenSpans, texts: list[str], name: str = "spans") -> list[list[Chunk]]:
     """Check the spans of each text, and return them in order, each once, without edge blanks."""
     if getattr(spans, "columns", None) is not None or not is_ordered(spans):
-        raise TypeError(f"spans must have a list of spans for each text, found {spans!r:.80}.")
+        raise TypeError(f"{name} must have a list of spans for each text, found {spans!r:.80}.")
     given = list(spans)
     if len(given) != len(texts):
         raise ValueError(
-            f"There are {len(texts)} texts but {len(given)} entries in spans. Give a list of spans "
-            "for each text, which is [] if it has none."
+            f"There are {len(texts)} texts but {len(given)} entries in {name}. Give a list of "
+            "spans for each text, which is [] if it has none."
         )
-    found = [_read(own, texts[index], index) for index, own in enumerate(given)]
-    types = [span.type for own in found for span in own]
+    found = [_read(own, texts[index], index, name) for index, own in enumerate(given)]
+    types = [span.type for own in found for span in own if span.type is not ANY]
     for other in types:
         if type(other) is not type(types[0]):
             raise TypeError(
-                f"spans has the types {types[0]!r} and {other!r}. Make them all strings."
+                f"{name} has the types {types[0]!r} and {other!r}. Make them all strings."
             )
     check_spellings(dict.fromkeys(types))
     return found
 
 
-def _read(spans: Iterable[GivenSpan], text: str, index: int) -> list[Chunk]:
+def _read(spans: Iterable[GivenSpan], text: str, index: int, name: str) -> list[Chunk]:
     """Do the work of `read_spans` for ``texts[index]``."""
     if not is_ordered(spans) and not isinstance(spans, set | frozenset):
         raise TypeError(
-            f"spans[{index}] must be a list of (start, stop, type), found {spans!r:.80}. Give [] "
+            f"{name}[{index}] must be a list of (start, stop, type), found {spans!r:.80}. Give [] "
             "for a text without spans."
         )
     found = set()
     for position, span in enumerate(spans):
-        place = f"spans[{index}][{position}]"
-        start, stop, kind = checked_span(span, place, "Give a list of spans for each text.")
-        if not 0 <= start < stop <= len(text):
+        place = f"{name}[{index}][{position}]"
+        advice = "Give a list of spans for each text."
+        start, stop, kind = checked_span(span, place, advice, takes_any=True)
+        if not 0 <= start <= stop <= len(text) or (start == stop and kind is not ANY):
             raise ValueError(
                 f"{place} is {span!r:.80}, but texts[{index}], {text!r:.60}, needs 0 <= start < "
                 f"stop <= {len(text)}. Give offsets such that text[start:stop] is the span: count "
                 "characters, not bytes or UTF-16 units, and leave the text as it was annotated."
             )
         start, stop = trimmed(text, int(start), int(stop))
+        if start == stop and kind is ANY:  # The gap between two annotated parts may be blank.
+            continue
         if start == stop or kind == "":
             lacks = "covers only blanks" if start == stop else "has an empty type"
             raise ValueError(
                 f"{place} is {span!r:.80}, which {lacks} in texts[{index}], {text!r:.60}. Correct "
                 "it or remove it."
             )
-        found.add(Chunk(start, stop, plain(kind)))
-    ordered = sorted(found, key=lambda span: (span.start, span.stop, str(span.type)))
-    refuse_overlaps(ordered, text, f"In texts[{index}]")
-    return ordered
+        found.add(Chunk(start, stop, kind if kind is ANY else plain(kind)))
+    return sorted(found, key=lambda span: (span.start, span.stop, str(span.type)))
 
 
-def refuse_overlaps(ordered: Iterable[tuple[int, int, object]], text: str, place: str) -> None:
-    """Refuse the first two spans that overlap. They are sorted, and `place` opens the message."""
-    for one, other in pairwise(ordered):
-        if other[0] < one[1]:
-            shown = [f"{tuple(span)}, {text[span[0] : span[1]]!r:.60}" for span in (one, other)]
-            raise ValueError(
-                f"{place} the spans {shown[0]}, and {shown[1]}, overlap. Keep one of them, or "
-                "train a tagger for each layer of types."
-            )
+def cover_most(annotated: Iterable[tuple[TokenizedText, list[Chunk]]]) -> bool:
+    """Return whether more of the annotated characters lie in spans than outside them."""
+    excess = 0
+    for text, own in annotated:
+        marks = bytearray(len(text.text))  # It is 0 outside, 1 where unknown, and 2 in a span.
+        for start, stop, kind in sorted(own, key=lambda span: span.type is not ANY):
+            marks[start:stop] = (b"\1" if kind is ANY else b"\2") * (stop - start)
+        excess += marks.count(2) - marks.count(0)
+    return excess > 0
 
 
-def as_tags(texts: list[TokenizedText], spans: list[list[Chunk]], scheme: str) -> list[list[str]]:
-    """Return each token's tag for the spans of `read_spans`. Warn of those that had to change."""
-    tags = []
+def as_tags(
+    texts: list[TokenizedText], spans: list[list[Chunk]], scheme: str, overlaps: str
+) -> list[list[Tags]]:
+    """Return the tags by layer, text and token. Warn of the spans that had to change."""
+    layers = [in_layers(own, overlaps, f"spans[{index}]") for index, own in enumerate(spans)]
+    tags: list[list[Tags]] = [[] for _ in max(layers, key=len)]
     changed = []
     lost = []
-
-    @cache
-    def written(kind: Label, length: int) -> list[str]:
-        """In these schemes, the tags of a span do not depend on its neighbours."""
-        return spans_to_tags([(0, length, kind)], length, scheme=scheme)
-
-    for index, ((text, starts, stops), own) in enumerate(zip(texts, spans, strict=True)):
-        own_tags = ["O"] * len(starts)
-        for (start, stop, kind), tokens in zip(own, _tokens_of(own, starts, stops), strict=True):
-            if tokens:
-                own_tags[tokens[0] : tokens[-1] + 1] = written(kind, len(tokens))
-                new_start = starts[tokens[0]]
-                new_stop = stops[tokens[-1]]
-                if (new_start, new_stop) == (start, stop):
+    for index, (text, own) in enumerate(zip(texts, spans, strict=True)):
+        background: Tags = ["O"] * len(text.starts)
+        for tokens in (text.touched(start, stop) for start, stop, kind in own if kind is ANY):
+            background[tokens.start : tokens.stop] = [ANY] * len(tokens)
+        for by_text in tags:
+            by_text.append(background.copy())
+        for by_text, layer in zip(tags, layers[index], strict=False):
+            for (start, stop, kind), claimed in _with_tokens(layer, text):
+                example = f"  texts[{index}][{start}:{stop}], {text.text[start:stop]!r:.60}, is"
+                if not claimed:
+                    lost.append(f"{example} left without a token")
                     continue
-            example = f"  texts[{index}][{start}:{stop}], {text[start:stop]!r:.60}, is"
-            if tokens:
-                changed.append(f"{example} learned as {text[new_start:new_stop]!r:.60}")
-            else:
-                lost.append(f"{example} left without a token")
-        tags.append(own_tags)
+                first = claimed[0]
+                last = claimed[-1]
+                by_text[index][first : last + 1] = span_tags(kind, len(claimed), scheme)
+                if (text.starts[first], text.stops[last]) != (start, stop):
+                    learned = text.text[text.starts[first] : text.stops[last]]
+                    changed.append(f"{example} learned as {learned!r:.60}")
     if changed or lost:
         warnings.warn(_describe_misfits(changed, lost, sum(map(len, spans))), stacklevel=3)
+    if scheme == "bio" and any(span.type is ANY for own in spans for span in own):
+        for by_text in tags:
+            _close_spans(by_text, {"O"}.union(*by_text) - {ANY})
     return tags
 
 
-def _tokens_of(spans: list[Chunk], starts: list[int], stops: list[int]) -> list[list[int]]:
+def known_tags(
+    texts: list[TokenizedText], known: list[list[Chunk]], classes: list[Label]
+) -> list[Tags]:
+    """Return the tags of the outermost known spans for which `classes` has any, and else ANY."""
+    prefixes = {str(tag)[0] for tag in classes} - {"O"}
+    scheme = next((name for name in STRICT_SCHEMES if prefixes <= set(SCHEMES[name])), "bio")
+    tags = []
+    for text, own in zip(texts, known, strict=True):
+        own_tags: Tags = [ANY] * len(text.starts)
+        [outermost] = in_layers(own, "longest", "known")
+        for span, claimed in _with_tokens(outermost, text):
+            if claimed and set(written := span_tags(span.type, len(claimed), scheme)) <= {*classes}:
+                own_tags[claimed[0] : claimed[-1] + 1] = written
+        tags.append(own_tags)
+    if scheme == "bio":
+        _close_spans(tags, classes)
+    return tags
+
+
+def _close_spans(tags: list[Tags], classes: Collection[object]) -> None:
+    """BIO does not mark a span's end, so keep an unknown token after a span from continuing it."""
+    openers = frozenset(tag for tag in classes if not str(tag).startswith("I"))
+    for own in tags:
+        for token, previous in enumerate(own[:-1], start=1):
+            if own[token] is ANY and isinstance(previous, str) and previous != "O":
+                own[token] = openers
+
+
+def _with_tokens(layer: list[Chunk], text: TokenizedText) -> Iterator[tuple[Chunk, list[int]]]:
     """Give each span the tokens that it touches. A shared one goes to whichever has most of it."""
-    tokens: list[list[int]] = [[] for _ in spans]
+    tokens: list[list[int]] = [[] for _ in layer]
     # For each token so far: the most characters that a span covers, and that span's list above.
     claims: dict[int, tuple[int, list[int]]] = {}
-    for (start, stop, _), own in zip(spans, tokens, strict=True):
-        for token in range(bisect_right(stops, start), bisect_left(starts, stop)):
-            covered = min(stop, stops[token]) - max(start, starts[token])
+    for (start, stop, _), own in zip(layer, tokens, strict=True):
+        for token in text.touched(start, stop):
+            covered = min(stop, text.stops[token]) - max(start, text.starts[token])
             if token not in claims or covered > claims[token][0]:
                 claims[token] = covered, own
     for token, (_, own) in claims.items():
         own.append(token)
-    return tokens
+    return zip(layer, tokens, strict=True)
 
 
 def _describe_misfits(changed: list[str], lost: list[str], n_spans: int) -> str:

@@ -1,30 +1,54 @@
 """The fitted model of raw text, through which `SpanTagger`, `Tagger` and the commands predict.
 
-A text is split into tokens, a pipeline finds spans of tokens, and those become spans of characters.
-The pipeline knows a type only as the string that its tags spell, such as "7" in "B-7".
+A text is split into tokens, and a pipeline turns those into features. From the features, the
+labeller of each layer finds spans of tokens, which become spans of characters. A labeller knows a
+type only as the string that its tags spell, such as "7" in "B-7".
 """
 
 import math
 import warnings
-from collections.abc import Collection, Iterable
-from typing import NamedTuple, Self
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from itertools import chain
+from typing import NamedTuple, Self, TypeAlias, cast
 
-from skcrf._data.labels import checked_classes
-from skcrf._data.ragged import SequenceList
-from skcrf._data.spans import Span, tags_to_spans
+import numpy as np
+
+from skcrf._data.labels import ANY, checked_classes
+from skcrf._data.ragged import SequenceList, is_ordered
+from skcrf._data.spans import Chunk, Span, tags_to_spans
 from skcrf._data.tags import STRICT_SCHEMES
-from skcrf._saving.state import damaged
+from skcrf._saving.state import checked_part, damaged
 from skcrf._text._tokens import in_characters
+from skcrf._text.alignment import GivenSpans, known_tags, read_spans
+from skcrf._text.calibration import Calibration, check_calibration
+from skcrf._text.columns import Pattern, checked_patterns, with_columns
+from skcrf._text.layers import merged
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._text.tagged import TaggedText, TaggedTexts
-from skcrf._text.tokenizer import TOKENIZER, TokenizedText, Tokenizer, tokenize
+from skcrf._text.tokenizer import TOKENIZER, Offsets, TokenizedText, Tokenizer, tokenize
+from skcrf._utils.checks import FLAG, check
 from skcrf._utils.typing import Floats, Label, LabelSequences, State
+
+Known: TypeAlias = GivenSpans | LabelSequences | None
+TypeProbabilities: TypeAlias = list[tuple[list[Offsets], Floats]]
+
+# These are the attributes of a `SpanTagger` that `TextModel` has, in its order.
+_FIELDS = (
+    "tokenizer_",
+    "types_",
+    "threshold",
+    "at_most_once",
+    "patterns_",
+    "blanks_",
+    "calibration_",
+)
 
 
 class TextModel(NamedTuple):
-    """What a fitted `SpanTagger` predicts with. Its docstring describes the last four fields.
+    """What a fitted `SpanTagger` predicts with. Its docstring describes most of the fields.
 
-    Whoever sets `at_most_once` must check it. The labeller checks `threshold` itself.
+    `pipeline` makes the features, and labels the innermost layer. Each of `outer` is the labeller
+    of a further layer. Whoever sets `threshold` or `at_most_once` must check it.
     """
 
     pipeline: TokenPipeline
@@ -32,67 +56,130 @@ class TextModel(NamedTuple):
     types: list[Label]
     threshold: float | None
     at_most_once: bool | Collection[Label] | None
+    patterns: Mapping[str, Pattern] = {}
+    blanks: bool = False
+    calibration: tuple[float, float] | None = None
+    outer: Sequence[TokenPipeline] = ()
 
     @classmethod
-    def of(cls, pipeline: TokenPipeline, state: State) -> Self:
+    def of(cls, pipeline: TokenPipeline, outer: Sequence[TokenPipeline], state: State) -> Self:
         """Take the other fields from the attributes of a fitted `SpanTagger`, live or saved."""
-        keys = "tokenizer_", "types_", "threshold", "at_most_once"
-        return cls._make([pipeline, *map(state.get, keys)])
+        return cls._make([pipeline, *map(state.get, _FIELDS), outer])
 
-    def predict_spans(
-        self, texts: Iterable[object], known: LabelSequences | None = None
-    ) -> TaggedTexts:
-        """Return the spans of each text. `known` has a tag for each token."""
+    @property
+    def layers(self) -> list[TokenPipeline]:
+        return [self.pipeline, *self.outer]
+
+    def predict_spans(self, texts: Iterable[object], known: Known = None) -> TaggedTexts:
+        """Return the spans of each text."""
         tokenized = self.tokenize(texts)
+        tags, fixed = self._read_known(known, tokenized)
         if not tokenized:
             return TaggedTexts()
-        found = self._token_spans(self.features(tokenized), known)
-        type_of = {str(kind): kind for kind in self.types}
-        return TaggedTexts(
-            TaggedText(in_characters(spans, starts, stops, type_of), text)
-            for (text, starts, stops), spans in zip(tokenized, found, strict=True)
-        )
+        X = self.features(tokenized)
+        once = self._once()
+        found = self._layer_spans(self.pipeline, tokenized, X, tags, once)
+        if self.outer or fixed:
+            outer = [self._layer_spans(layer, tokenized, X, None, once) for layer in self.outer]
+            by_text = zip(fixed or [[]] * len(found), found, *outer, strict=True)
+            found = [merged(layers, own, once) for own, *layers in by_text]
+        return TaggedTexts(map(TaggedText, found, [own.text for own in tokenized]))
 
-    def predict_proba(
-        self, texts: Iterable[object], known: LabelSequences | None
-    ) -> SequenceList[Floats]:
-        """Return the probability of each tag at each token."""
-        X = self.features(self.tokenize(texts))
-        return self.pipeline.labeller.predict_proba(X, known)
+    def predict_tag_proba(self, texts: Iterable[object], known: Known) -> SequenceList[Floats]:
+        """Return the probability of each tag of the innermost layer, at each token."""
+        tokenized = self.tokenize(texts)
+        tags, _ = self._read_known(known, tokenized)
+        return self.pipeline.labeller.predict_proba(self.features(tokenized), tags)
+
+    def predict_type_proba(self, texts: Iterable[object]) -> TypeProbabilities:
+        """Return the offsets of each text's tokens, and their probability of each type."""
+        tokenized = self.tokenize(texts)
+        if not tokenized:
+            return []
+        X = self.features(tokenized)
+        by_layer = []
+        for layer in self.layers:
+            types_of_tags = np.array([str(tag)[2:] for tag in layer.classes])
+            has_type = types_of_tags[:, None] == np.array(list(map(str, self.types)), str)
+            by_layer.append([own @ has_type for own in layer.labeller.predict_proba(X)])
+        # Rounding can take a sum of probabilities above 1.
+        return [
+            (text.offsets, np.max(layers, axis=0).clip(max=1))
+            for text, *layers in zip(tokenized, *by_layer, strict=True)
+        ]
 
     def tokenize(self, texts: Iterable[object]) -> list[TokenizedText]:
         return tokenize(texts, self.tokenizer)
 
     def features(self, texts: list[TokenizedText]) -> Iterable[object]:
-        return self.pipeline.features([text.words for text in texts])
+        tokens = [with_columns(text, self.patterns, self.blanks) for text in texts]
+        return self.pipeline.features(tokens)
 
-    def _token_spans(
-        self, X: Iterable[object], known: LabelSequences | None
-    ) -> Iterable[Iterable[Span]]:
-        labeller = self.pipeline.labeller
-        if not hasattr(labeller, "predict_spans"):
+    def _read_known(
+        self, known: Known, texts: list[TokenizedText]
+    ) -> tuple[LabelSequences | None, list[list[Chunk]]]:
+        """Return the tags to which the innermost layer is held, and each text's known spans."""
+        if known is None:
+            return None, []
+        if is_ordered(known):
+            rows = [list(own) if is_ordered(own) else own for own in known]
+            first = next(chain.from_iterable(own for own in rows if type(own) is list), None)
+            known = cast(LabelSequences, rows)
+            if isinstance(first, str | Set) or first is ANY:
+                return known, []
+        given = read_spans(cast(GivenSpans, known), [own.text for own in texts], "known")
+        fixed = [[span for span in own if span.type is not ANY] for own in given]
+        # Among several layers, nothing says to which a known span belongs.
+        if self.outer or not hasattr(self.pipeline.labeller, "predict_spans"):
+            return None, fixed
+        return cast(LabelSequences, known_tags(texts, fixed, self.pipeline.classes)), fixed
+
+    def _layer_spans(
+        self,
+        layer: TokenPipeline,
+        texts: list[TokenizedText],
+        X: Iterable[object],
+        known: LabelSequences | None,
+        once: Collection[Label],
+    ) -> list[list[Span]]:
+        """Return the spans that one layer finds in each text."""
+        labeller = layer.labeller
+        calibration = self.calibration and Calibration(*self.calibration)
+        found: Iterable[Iterable[Span]]
+        if hasattr(labeller, "predict_spans"):
+            threshold = self.threshold
+            if calibration and threshold is not None:
+                threshold = calibration.inverse(threshold)
+            # A type may have no tag in a layer, as when all its spans had a weight of 0.
+            learned_once = once and sorted(_types_in(layer.classes).intersection(map(str, once)))
+            options = {"known": known, "threshold": threshold, "at_most_once": learned_once or None}
+            # A user's own labeller need not take the options that are not in use.
+            given = {name: value for name, value in options.items() if value is not None}
+            found = labeller.predict_spans(X, **given)
+        else:
             check_decisions(labeller, self.threshold, self.at_most_once)
-            tags = labeller.predict(X)
-            return ([Span(*span, math.nan) for span in tags_to_spans(own)] for own in tags)
-        options = {"known": known, "threshold": self.threshold, "at_most_once": self._once()}
-        # A user's own labeller need not take the options that are not in use.
-        given = {name: value for name, value in options.items() if value is not None}
-        return labeller.predict_spans(X, **given)
+            tags = labeller.predict(X) if known is None else labeller.predict(X, known)
+            found = ([Span(*span, math.nan) for span in tags_to_spans(own)] for own in tags)
+        if calibration:
+            found = ([Span(*span[:3], calibration(span[3])) for span in own] for own in found)
+        type_of = {str(kind): kind for kind in self.types}
+        return [
+            in_characters(spans, starts, stops, type_of)
+            for (_, starts, stops), spans in zip(texts, found, strict=True)
+        ]
 
-    def _once(self) -> bool | list[str] | None:
-        """Return `at_most_once` as the labeller takes it, or None if it rules nothing out."""
+    def _once(self) -> Collection[Label]:
+        """Return the types that a text may have only once."""
         if not isinstance(self.at_most_once, Collection):
-            return self.at_most_once or None
+            return self.types if self.at_most_once else []
         # This is no error, because a fold of a cross-validation may lack a type.
         if unknown := [kind for kind in self.at_most_once if kind not in self.types]:
             warnings.warn(
                 f"at_most_once names {unknown!r:.200}, but the training spans had only the types "
                 f"{self.types!r:.200}.",
-                stacklevel=5,  # the caller of `SpanTagger` or `Tagger`
+                stacklevel=4,  # the caller of `SpanTagger` or `Tagger`
             )
-        # A type has no tag if all its spans had a weight of 0, or no token.
-        learned = _types_in(self.pipeline.classes)
-        return [kind for kind in map(str, self.at_most_once) if kind in learned] or None
+        return list(self.at_most_once)
 
 
 def check_decisions(labeller: object, threshold: float | None, at_most_once: object) -> None:
@@ -115,6 +202,11 @@ def check_state(state: State) -> None:
     types = state.get("types_")
     if not isinstance(types, list) or types:  # Version 0.2.0 could be trained without any span.
         checked_classes(types)
+    if not isinstance(state.get("outer_taggers_"), list):
+        raise damaged("outer_taggers_", "must be a list")
+    checked_patterns(cast(dict[str, Pattern], checked_part(state, "patterns_")))
+    check("blanks_", state.get("blanks_"), FLAG)
+    check_calibration(state.get("calibration_", False))
 
 
 def check_tags(tags: Iterable[object], types: list[Label]) -> None:

@@ -1,6 +1,8 @@
 """Predictions on raw text: lists of spans, which a notebook shows as highlighted text."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from math import isnan
 from typing import SupportsIndex, overload
 
@@ -77,24 +79,29 @@ def _highlighted(spans: TaggedText, hues: dict[str, int]) -> str:
     from html import escape  # Its table of entities would slow the start of a Tagger.
 
     text = spans.text
+    shown = [span for span in spans if span.start < min(span.stop, _CHARACTERS_SHOWN)]
+    starting = defaultdict(list)
+    for span in shown:
+        starting[span.start].append(span)
+    borders = sorted({0, _CHARACTERS_SHOWN, *starting, *(span.stop for span in shown)})
     parts = []
-    end = 0  # of the text that is in `parts`
-    # Predicted spans never overlap. If a user's own do, each is still shown whole, so the text that
-    # they share appears twice.
-    for start, stop, kind, probability in sorted(spans):
-        if start >= _CHARACTERS_SHOWN:
-            break
-        # A translucent colour suits both light and dark themes.
-        style = f"background:hsla({hues[str(kind)]},80%,55%,0.3);color:inherit;padding:2px 4px"
-        note = str(kind) if isnan(probability) else f"{kind} {probability:.2f}"
-        parts.append(
-            f'{escape(text[end:start])}<mark style="{style};border-radius:4px">'
-            f"{escape(text[start:stop])}"
-            f'<small dir="ltr" style="{_NOTE_STYLE}">{escape(note)}</small></mark>'
-        )
-        end = stop
-    parts.append(escape(text[end:_CHARACTERS_SHOWN]))
-    n_hidden = len(text) - max(end, _CHARACTERS_SHOWN)
+    open_spans: list[Span] = []  # outermost first
+    for start, stop in pairwise(borders):
+        for span in sorted(starting[start], key=lambda span: -span.stop):
+            # A translucent colour suits both light and dark themes, and shows the one below it.
+            colour = f"background:hsla({hues[str(span.type)]},80%,55%,0.3);color:inherit"
+            parts.append(f'<mark style="{colour};padding:2px 4px;border-radius:4px">')
+            open_spans.append(span)
+        parts.append(escape(text[start:stop]))
+        while any(span.stop == stop for span in open_spans):
+            _, _, kind, probability = span = open_spans.pop()
+            if span.stop == stop:
+                note = str(kind) if isnan(probability) else f"{kind} {probability:.2f}"
+                parts.append(f'<small dir="ltr" style="{_NOTE_STYLE}">{escape(note)}</small>')
+            else:  # Marks cannot cross, so this one is closed with the other, and opened again.
+                starting[stop].append(span)
+            parts.append("</mark>")
+    n_hidden = len(text) - borders[-1]
     if n_hidden > 0:
         parts.append(_more(n_hidden, "characters"))
     return "".join(parts)

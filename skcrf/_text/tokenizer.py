@@ -1,6 +1,7 @@
 """Splitting texts into tokens, which keep their offsets."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -42,6 +43,10 @@ class TokenizedText(NamedTuple):
     @property
     def words(self) -> list[str]:
         return cut_out(*self)
+
+    def touched(self, start: int, stop: int) -> range:
+        """Return the tokens that have a character in ``text[start:stop]``."""
+        return range(bisect_right(self.stops, start), bisect_left(self.starts, stop))
 
 
 def read_texts(texts: Iterable[object]) -> list[str]:

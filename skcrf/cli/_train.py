@@ -8,14 +8,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from skcrf import ANY, CRFClassifier, SpanTagger
 from skcrf._data.tags import check_some_entity
-from skcrf._text.alignment import refuse_overlaps
 from skcrf._utils.atomic import check_replaceable
 from skcrf.cli import _model
 from skcrf.cli._columns import read_for_training
 from skcrf.cli._input import is_export, read_annotated, refuse_input_as_output
 from skcrf.cli._options import COLUMNS, TEXTS, check_options
 from skcrf.cli._progress import progress
-from skcrf.datasets._readers.documents import Report
 from skcrf.features import SequenceUnion, TokenEmbeddings, TokenFeaturizer
 
 
@@ -67,12 +65,6 @@ def _train_on_tokens(pipeline: Pipeline, options: Namespace) -> Pipeline:
 def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
     check_options(options, TEXTS)
     annotated = read_annotated(options)
-    # `SpanTagger` would refuse overlaps too, but could not give their places in the file.
-    report = Report()
-    for text, own, origin in annotated:
-        with report.at(origin):
-            refuse_overlaps(own, text, f"in {text[:40]!r},")
-    report.finish()
     marked = [(text[start:stop], kind) for text, own, _ in annotated for start, stop, kind in own]
     if not marked:
         raise ValueError(f"{options.file} has no spans, so there is nothing to learn from.")
@@ -83,7 +75,6 @@ def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
         f"first is {words[0]!r:.80}, labelled {types[0]!r}.",
     )
     texts, spans, _ = zip(*annotated, strict=True)
-    pipeline.set_params(crfclassifier__constraints="bio")
     with progress(quiet=options.quiet):
         return SpanTagger(pipeline).fit(texts, spans)
 

@@ -1,27 +1,30 @@
 """The estimator from raw strings to spans with character offsets."""
 
-from collections.abc import Iterable
-from itertools import chain, compress
-from typing import ClassVar, Self
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
+from skcrf._data.labels import ANY
 from skcrf._data.ragged import iter_sequences
-from skcrf._data.spans import GivenSpan
+from skcrf._data.spans import Chunk, GivenSpan, Span, judged
 from skcrf._data.tags import STRICT_SCHEMES, check_some_entity
 from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD, AtMostOnce
 from skcrf._models.chain.explanation import Explanation, PathComparison
-from skcrf._text.alignment import as_tags, read_spans
-from skcrf._text.model import TextModel, check_decisions, check_state
+from skcrf._text.alignment import GivenSpans, as_tags, cover_most, read_spans
+from skcrf._text.calibration import Calibration
+from skcrf._text.columns import PATTERNS, Pattern, checked_patterns, with_columns
+from skcrf._text.model import Known, TextModel, TypeProbabilities, check_decisions, check_state
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._text.tagged import TaggedTexts
 from skcrf._text.tokenizer import TOKENIZER, Tokenizer, read_texts, tokenize
-from skcrf._utils.checks import NOT_NEGATIVE, Rule, check, check_all
+from skcrf._utils.checks import FLAG, NOT_NEGATIVE, Rule, check, check_all, one_of
 from skcrf._utils.exports import public
 from skcrf._utils.typing import Label, State
 from skcrf.estimators._wrapping import Wrapper, opened_steps, weight_parameter
@@ -37,13 +40,16 @@ _RULES = {
         "None or an estimator that labels lists of words",
     ),
     "tokenizer": TOKENIZER,
+    "patterns": PATTERNS,
+    "blanks": FLAG,
+    "overlaps": one_of("nested", "longest"),
     "threshold": THRESHOLD,
     "at_most_once": AT_MOST_ONCE,
 }
 
 
 def _default_tagger() -> Pipeline:
-    return make_pipeline(TokenFeaturizer(), CRFClassifier(c2=0.1, constraints="bio"))
+    return make_pipeline(TokenFeaturizer(), CRFClassifier(c2=0.1))
 
 
 @public("skcrf")
@@ -57,14 +63,23 @@ class SpanTagger(Wrapper):
     ----------
     tagger : estimator, default=None
         Anything that learns lists of tags from lists of words. None stands for
-        ``make_pipeline(TokenFeaturizer(), CRFClassifier(c2=0.1, constraints="bio"))``, whose
-        parameters can be set all the same, as in ``tagger__crfclassifier__c2``. The tags are BIO,
-        or in the scheme that its ``constraints`` name. If it has no ``predict_spans``,
+        ``make_pipeline(TokenFeaturizer(), CRFClassifier(c2=0.1))``, whose parameters can be set all
+        the same, as in ``tagger__crfclassifier__c2``. The tags are in the scheme that its
+        ``constraints`` name. If those are None they are set, to "bioes" where spans cover most of
+        the text and otherwise to "bio". Any other tagger gets BIO. If it has no ``predict_spans``,
         probabilities are NaN, and `threshold` and `at_most_once` are refused.
     tokenizer : str, compiled pattern or callable, default=None
         A regular expression that matches each token, or a function from a text to the
         ``(start, stop)`` of each token. The default splits at blanks, splits off punctuation,
         splits scripts without spaces into characters, and keeps marks and emoji sequences whole.
+    patterns : dict of names to regular expressions, default=None
+        Their matches in the raw text become features. Each gives the tokens one more column, with
+        tags such as "B-name", so `tagger` then gets tuples that start with the word.
+    blanks : bool, default=False
+        Give the tokens a last column that says what lies before each: "none", "space" or "line".
+    overlaps : {"nested", "longest"}, default="nested"
+        Where spans overlap, learn them all, or only the longest. To learn all, the spans are put in
+        layers from the inside, and the last step of `tagger` is fitted once for each layer.
     threshold : float, default=None
         Predict the spans that have at least this probability, instead of those of the best
         labelling. A change needs no new fit.
@@ -75,13 +90,17 @@ class SpanTagger(Wrapper):
     Attributes
     ----------
     tagger_ : estimator
-        The fitted clone of `tagger`.
-    tokenizer_ : str, compiled pattern, callable or None
-        The tokenizer that it was trained with, which `predict` uses.
+        The fitted clone of `tagger`, which finds the innermost spans.
+    outer_taggers_ : list of estimators
+        A fitted clone of its last step for each further layer. They share its features.
+    tokenizer_, patterns_, blanks_
+        What it was trained with, which `predict` uses. The patterns are in their columns' order.
     scheme_ : str
         The scheme of its tags.
     types_ : list
         The types of the training spans, sorted.
+    calibration_ : (float, float) or None
+        After `calibrate`, the slope and the intercept that correct a span's log odds.
 
     Examples
     --------
@@ -97,32 +116,43 @@ class SpanTagger(Wrapper):
     _default = _default_tagger
 
     tagger_: BaseEstimator
+    outer_taggers_: list[BaseEstimator]
     tokenizer_: Tokenizer
+    patterns_: dict[str, Pattern]
+    blanks_: bool
     scheme_: str
     types_: list[Label]
+    calibration_: tuple[float, float] | None
 
     # scikit-learn takes any argument that is not called X or y for metadata.
     __metadata_request__fit: ClassVar = {"texts": UNUSED, "spans": UNUSED}
     __metadata_request__score: ClassVar = {"texts": UNUSED, "spans": UNUSED}
     __metadata_request__predict: ClassVar = {"texts": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"texts": UNUSED}
 
     def __init__(
         self,
         tagger: BaseEstimator | None = None,
         *,
         tokenizer: Tokenizer = None,
+        patterns: Mapping[str, Pattern] | None = None,
+        blanks: bool = False,
+        overlaps: Literal["nested", "longest"] = "nested",
         threshold: float | None = None,
         at_most_once: AtMostOnce = None,
     ) -> None:
         self.tagger = tagger
         self.tokenizer = tokenizer
+        self.patterns = patterns
+        self.blanks = blanks
+        self.overlaps = overlaps
         self.threshold = threshold
         self.at_most_once = at_most_once
 
     def fit(
         self,
         texts: Iterable[str],
-        spans: Iterable[Iterable[GivenSpan]],
+        spans: GivenSpans,
         sample_weight: Iterable[float] | None = None,
     ) -> Self:
         """Learn from annotated texts. A fit that fails leaves the earlier model.
@@ -132,8 +162,9 @@ class SpanTagger(Wrapper):
         texts : list of n_texts strings
         spans : list of n_texts lists of (start, stop, type)
             A span may also be a dict of "start", "end" and "label". Some text must have one.
-            Spans may not overlap. Blanks at their edges are trimmed. One that starts or stops
-            inside a token is learned as the whole tokens, and a warning counts and shows these.
+            Blanks at their edges are trimmed. One that starts or stops inside a token is learned as
+            the whole tokens, and a warning counts and shows these. The type `skcrf.ANY` marks text
+            that nobody annotated, apart from any spans within it.
         sample_weight : array-like of shape (n_texts,), optional
 
         Returns
@@ -144,31 +175,96 @@ class SpanTagger(Wrapper):
         tagger = self._new_wrapped()
         labeller = opened_steps(tagger)[-1]
         check_decisions(labeller, self.threshold, self.at_most_once)
+        patterns = checked_patterns(self.patterns)
+        tokenized = tokenize(texts, self.tokenizer)
+        given = read_spans(spans, [own.text for own in tokenized])
+        tokens = [with_columns(text, patterns, self.blanks) for text in tokenized]
+        if not any(tokens):
+            raise ValueError("The texts have no tokens, so there is nothing to learn from.")
+        weights = _read_weights(sample_weight, len(tokens))
+
+        # A text of weight 0 teaches nothing, so it counts neither for the scheme nor for a layer.
+        if hasattr(type(labeller), "constraints") and labeller.constraints is None:
+            marks_ends = cover_most(compress(zip(tokenized, given, strict=True), weights))
+            labeller.constraints = "bioes" if marks_ends else "bio"
         scheme = getattr(labeller, "constraints", None)
         if not isinstance(scheme, str) or scheme not in STRICT_SCHEMES:
             scheme = "bio"
-
-        tokenized = tokenize(texts, self.tokenizer)
-        given = read_spans(spans, [own.text for own in tokenized])
-        words = [text.words for text in tokenized]
-        if not any(words):
-            raise ValueError("The texts have no tokens, so there is nothing to learn from.")
-        weights = _read_weights(sample_weight, len(words))
-        tags = as_tags(tokenized, given, scheme)
-        # A text of weight 0 teaches nothing, so the entity must be in one of the others.
-        check_some_entity(chain.from_iterable(compress(tags, weights)))
+        innermost, *outer = as_tags(tokenized, given, scheme, self.overlaps)
+        check_some_entity({"O"} | _known_tags(innermost, weights))
+        outer = [tags for tags in outer if _known_tags(tags, weights) - {"O"}]
 
         weighted = {} if sample_weight is None else {weight_parameter(tagger): weights}
-        tagger.fit(words, tags, **weighted)
-        types = sorted({span.type for own in given for span in own})
+        tagger.fit(tokens, innermost, **weighted)
+        pipeline = token_pipeline(tagger)
+        X = pipeline.features(tokens) if outer else None
+        weighted = {} if sample_weight is None else {"sample_weight": weights}
+        outer_taggers = [clone(pipeline.labeller, safe=False) for _ in outer]
+        for outer_tagger, tags in zip(outer_taggers, outer, strict=True):
+            outer_tagger.fit(X, tags, **weighted)
         # This is one step, so that an interruption cannot leave parts of two models.
         self.__dict__.update(
-            tagger_=tagger, tokenizer_=self.tokenizer, scheme_=scheme, types_=types
+            tagger_=tagger,
+            outer_taggers_=outer_taggers,
+            tokenizer_=self.tokenizer,
+            patterns_=patterns,
+            blanks_=bool(self.blanks),
+            scheme_=scheme,
+            types_=sorted({span.type for own in given for span in own} - {ANY}),
+            calibration_=None,
         )
         return self
 
-    def predict(self, texts: Iterable[str]) -> TaggedTexts:
+    def calibrate(self, texts: Iterable[str], spans: GivenSpans) -> Self:
+        """Correct the probabilities of spans, so that of those at 0.8 about 80% are right.
+
+        `threshold` then applies to the corrected ones. The best labelling stays as it is, and so
+        does `predict_proba`. Another call replaces the correction, and `fit` removes it.
+
+        Parameters
+        ----------
+        texts, spans
+            As in `fit`, but held out from it. They should have some hundreds of spans.
+
+        Returns
+        -------
+        self
+        """
+        model = text_model(self)
+        _method(model, "predict_spans")
+        model = model._replace(threshold=None, calibration=None)
+        pairs = _judged_spans(model, texts, spans)
+        probabilities = [span.probability for _, found in pairs for span in found]
+        if not probabilities:
+            raise ValueError(
+                "The tagger finds no span in these texts, so there is nothing to calibrate on. "
+                "Give more held-out texts, of the kind that it was trained on."
+            )
+        are_right = [span[:3] in true for true, found in pairs for span in found]
+        self.calibration_ = Calibration.fit(probabilities, are_right)[:]  # as a plain tuple
+        return self
+
+    def predict(self, texts: Iterable[str], known: Known = None) -> TaggedTexts:
         """Return the spans of each text, each with the probability that it is exactly so.
+
+        Parameters
+        ----------
+        texts : list of n_texts strings
+        known : list of n_texts lists of (start, stop, type), optional
+            Spans that are certain. They come back with the probability 1, and no predicted span
+            overlaps one, unless the tagger learned nested spans and one lies within the other. A
+            tagger of one layer takes them as evidence for the rest. Instead of spans, `known` may
+            have a tag, a set of tags or `skcrf.ANY` for each token, which hold the innermost layer.
+
+        Returns
+        -------
+        TaggedTexts
+            A list with a list of `Span` for each text. A notebook shows it as highlighted text.
+        """
+        return text_model(self).predict_spans(texts, known)
+
+    def predict_proba(self, texts: Iterable[str]) -> TypeProbabilities:
+        """Return each token's offsets, and its probability of lying in a span of each type.
 
         Parameters
         ----------
@@ -176,15 +272,20 @@ class SpanTagger(Wrapper):
 
         Returns
         -------
-        TaggedTexts
-            A list with a list of `Span` for each text. A notebook shows it as highlighted text.
+        list of n_texts pairs
+            Each has a list of n_tokens ``(start, stop)``, and an ndarray of shape (n_tokens,
+            n_types) whose columns follow ``types_``. A row sums to the probability of any type.
+            With nested spans an entry is the largest over the layers, so a row can sum to more
+            than 1.
         """
-        return text_model(self).predict_spans(texts)
+        model = text_model(self)
+        _method(model, "predict_proba")
+        return model.predict_type_proba(texts)
 
     def score(
         self,
         texts: Iterable[str],
-        spans: Iterable[Iterable[GivenSpan]],
+        spans: GivenSpans,
         sample_weight: Iterable[float] | None = None,
     ) -> float:
         """Return the F1 score over all spans. A span is right if its offsets and its type are.
@@ -192,18 +293,19 @@ class SpanTagger(Wrapper):
         Parameters
         ----------
         texts, spans, sample_weight
-            As in `fit`. A true span that the tokens cannot express counts as missed.
+            As in `fit`. A true span that the tokens cannot express counts as missed, and so does
+            one that ``overlaps="longest"`` would leave out. A span that is predicted in text that
+            nobody annotated does not count, unless it is true.
 
         Returns
         -------
         float
             It is 0 if no span is true and none is predicted.
         """
-        texts = read_texts(texts)
-        pairs = list(zip(read_spans(spans, texts), self.predict(texts), strict=True))
-        weights = np.array(_read_weights(sample_weight, len(texts)))
+        pairs = _judged_spans(text_model(self), texts, spans)
+        weights = np.array(_read_weights(sample_weight, len(pairs)))
         # F1 is twice the right spans, over the true and the predicted ones together.
-        right = weights @ [len({*true} & {span[:3] for span in found}) for true, found in pairs]
+        right = weights @ [len(true & {span[:3] for span in found}) for true, found in pairs]
         total = weights @ [len(true) + len(found) for true, found in pairs]
         return float(2 * right / total) if total else 0.0
 
@@ -231,7 +333,7 @@ class SpanTagger(Wrapper):
         ----------
         text : str
         spans : list of (start, stop, type), optional
-            The true spans.
+            The true spans. Of nested ones, the innermost layer is explained.
 
         Returns
         -------
@@ -241,17 +343,16 @@ class SpanTagger(Wrapper):
         if not isinstance(text, str):
             raise TypeError(f"explain takes one text, which is a string; found {text!r:.80}.")
         model = text_model(self)
-        labeller = model.pipeline.labeller
-        if not hasattr(labeller, "explain"):
-            raise TypeError(f"The tagger's {type(labeller).__name__} has no explain method.")
+        explain = _method(model, "explain")
         tokenized = model.tokenize([text])
         tags = None
         if spans is not None:
-            [tags] = as_tags(tokenized, read_spans([spans], [text]), self.scheme_)
+            given = read_spans([spans], [text])
+            [tags], *_ = as_tags(tokenized, given, self.scheme_, self.overlaps)
         X = model.features(tokenized)
         # `explain` takes one sequence: the only item of a list, or a batch of one as it is.
         sequence = X if isinstance(X, SequenceBatch) else next(iter(X))
-        return labeller.explain(sequence, tags, words=tokenized[0].words)
+        return cast(Explanation | PathComparison, explain(sequence, tags, words=tokenized[0].words))
 
     def _unpack(self, state: State) -> State:
         if "tagger_" in state:
@@ -270,9 +371,11 @@ def text_model(tagger: SpanTagger) -> TextModel:
     """Return the model of a fitted tagger, with its `threshold` and `at_most_once` as they are."""
     if not hasattr(tagger, "tagger_"):  # scikit-learn's own check is too slow for every call.
         check_is_fitted(tagger)
-    # It may have been set since `fit`, which checked the earlier value.
+    # They may have been set since `fit`, which checked the earlier values.
+    check("threshold", tagger.threshold, THRESHOLD)
     check("at_most_once", tagger.at_most_once, AT_MOST_ONCE)
-    return TextModel.of(token_pipeline(tagger.tagger_), tagger.__dict__)
+    outer = list(map(token_pipeline, tagger.outer_taggers_))
+    return TextModel.of(token_pipeline(tagger.tagger_), outer, tagger.__dict__)
 
 
 def token_pipeline(tagger: BaseEstimator) -> TokenPipeline:
@@ -280,6 +383,26 @@ def token_pipeline(tagger: BaseEstimator) -> TokenPipeline:
     *transformers, labeller = opened_steps(tagger)
     transforms = [transformer.transform for transformer in transformers]
     return TokenPipeline(transforms, labeller, getattr(labeller, "classes_", []))
+
+
+def _method(model: TextModel, name: str) -> Callable[..., object]:
+    """Return a method of the innermost labeller, which a user's own may lack."""
+    labeller = model.pipeline.labeller
+    if not hasattr(labeller, name):
+        raise TypeError(f"The tagger's {type(labeller).__name__} has no {name} method.")
+    return getattr(labeller, name)
+
+
+def _judged_spans(
+    model: TextModel, texts: Iterable[str], spans: GivenSpans
+) -> list[tuple[set[Chunk], list[Span]]]:
+    """Return the true and the predicted spans of each text that count."""
+    texts = read_texts(texts)
+    return list(map(judged, read_spans(spans, texts), model.predict_spans(texts)))
+
+
+def _known_tags(tags: Iterable[Iterable[object]], weights: list[float]) -> set[str]:
+    return {tag for tag in set().union(*compress(tags, weights)) if isinstance(tag, str)}
 
 
 def _read_weights(sample_weight: Iterable[float] | None, n_texts: int) -> list[float]:

@@ -1,13 +1,13 @@
 """Read the entities of an entity metric's arguments, from tags or from spans with offsets."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 
 import numpy as np
 
-from skcrf._data.labels import as_list, check_spellings, plain, read_weights
+from skcrf._data.labels import ANY, as_list, check_spellings, plain, read_weights
 from skcrf._data.ragged import iter_sequences
-from skcrf._data.spans import GivenSpan, check_reading, checked_span, find_spans
+from skcrf._data.spans import Chunk, GivenSpan, check_reading, checked_span, find_spans, judged
 from skcrf._data.tags import (
     Tag,
     are_span_tags,
@@ -55,7 +55,7 @@ def compare(
     first = next(chain(*true, *predicted), ())
     has_offsets = bool(true) and isinstance(first, tuple | list | Mapping | np.ndarray)
     if has_offsets:
-        entities = _from_spans(true, "y_true", texts), _from_spans(predicted, "y_pred", texts)
+        entities = _from_spans(true, predicted, texts)
     else:
         entities = _from_tags(*aligned(true, predicted), strict, runs)
     types = {entity.type for entity in chain(*entities)}
@@ -80,29 +80,41 @@ def _ordered(row: Iterable[object]) -> Iterable[object]:
     return list(row) if isinstance(row, Set) and all(isinstance(x, tuple) for x in row) else row
 
 
-def _from_spans(y: Sequence[Sequence[object]], name: str, texts: Sequence[object]) -> set[Entity]:
-    """Return the entities. Where the text is known they are trimmed, as `SpanTagger` trims them."""
-    entities = set()
-    for index, (spans, text) in enumerate(zip(y, texts, strict=True)):
-        for position, span in enumerate(spans):
-            place = f"{name}[{index}][{position}]"
-            start, stop, kind = checked_span(
-                span, place, "Give spans on both sides, or tags on both."
-            )
-            if not 0 <= start < stop:
-                raise ValueError(f"{place} is {span!r:.80}, but must have 0 <= start < stop.")
-            if isinstance(text, str):
-                is_outside = stop > len(text)
-                if not is_outside:
-                    start, stop = trimmed(text, start, stop)
-                if is_outside or start == stop:
-                    raise ValueError(
-                        f"{place} is {span!r:.80}, which is blank or ends outside its text, "
-                        f"{text!r:.60}, of length {len(text)}. Correct it, or pass the texts "
-                        "that the spans belong to, in the same order."
-                    )
-            entities.add(Entity(index, int(start), int(stop), plain(kind)))
-    return entities
+def _from_spans(
+    true: list[list[object]], predicted: list[list[object]], texts: Sequence[object]
+) -> tuple[set[Entity], set[Entity]]:
+    """Return the true and the predicted entities, except where nobody annotated the text."""
+    sides: tuple[set[Entity], set[Entity]] = set(), set()
+    for index, (spans, guesses, text) in enumerate(zip(true, predicted, texts, strict=True)):
+        counted = judged(
+            _chunks(spans, f"y_true[{index}]", text, takes_any=True),
+            _chunks(guesses, f"y_pred[{index}]", text, takes_any=False),
+        )
+        for found, own in zip(sides, counted, strict=True):
+            found.update(Entity(index, *span) for span in own)
+    return sides
+
+
+def _chunks(spans: Iterable[object], name: str, text: object, takes_any: bool) -> Iterator[Chunk]:
+    """Check spans. Where their text is known they are trimmed, as `SpanTagger` trims them."""
+    for position, span in enumerate(spans):
+        place = f"{name}[{position}]"
+        advice = "Give spans on both sides, or tags on both."
+        start, stop, kind = checked_span(span, place, advice, takes_any)
+        if not 0 <= start <= stop or (start == stop and kind is not ANY):
+            raise ValueError(f"{place} is {span!r:.80}, but must have 0 <= start < stop.")
+        if isinstance(text, str):
+            is_outside = stop > len(text)
+            if not is_outside:
+                start, stop = trimmed(text, start, stop)
+            if is_outside or (start == stop and kind is not ANY):
+                raise ValueError(
+                    f"{place} is {span!r:.80}, which is blank or ends outside its text, "
+                    f"{text!r:.60}, of length {len(text)}. Correct it, or pass the texts "
+                    "that the spans belong to, in the same order."
+                )
+        if start < stop:
+            yield Chunk(int(start), int(stop), kind if kind is ANY else plain(kind))
 
 
 def _from_tags(

@@ -215,7 +215,6 @@ def test_a_long_document():
         (["a"], [[(1, 1, "X")]], "start < stop"),
         (["a b"], [[(1, 2, "X")]], "only blanks"),
         (["a"], [[(0, 1, "")]], "empty type"),
-        (["a b"], [[(0, 3, "X"), (2, 3, "Y")]], r"texts\[0\].*'a b'.*'b', overlap. Keep one"),
         (["a b"], [[(0, 1, "1"), (2, 3, 1)]], "types '1' and 1"),
         (["a b"], [[(0, 1, "X"), (2, 3, " X")]], "only in white space"),
         (["", " "], [[], []], "nothing to learn"),

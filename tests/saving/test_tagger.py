@@ -104,7 +104,7 @@ def test_raw_text(path):
     assert loose != tagger.predict(texts)
     assert (offsets := tagger.tokenize(texts)) == model.tokenize(texts)
     assert list(map(len, tagger.predict_proba(texts))) == list(map(len, offsets))
-    [[span]] = tagger.predict(["in Oslo"], [["O", f"B-{ord('P')}"]])
+    [[span]] = tagger.predict(["in Oslo"], [["O", f"S-{ord('P')}"]])
     assert span == pytest.approx((3, 7, ord("P"), 1), abs=1e-12)
     with pytest.raises(TypeError, match="Wrap it in a list"):
         tagger.predict("in Oslo")

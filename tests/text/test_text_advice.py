@@ -21,7 +21,6 @@ SPANS = [[OSLO], []]
         (TEXTS, [[OSLO], None], r"Give \[\] for a text"),
         (TEXTS, [[(6, 10, "LOC")], []], "count characters, not bytes or UTF-16"),
         (TEXTS, [[OSLO, (1, 2, "X")], []], "remove it"),
-        (TEXTS, [[OSLO, (2, 9, "X")], []], "Keep one of them"),
     ],
 )
 def test_the_advice_leads_to_the_same_training_data(texts, spans, advice):

@@ -1,0 +1,61 @@
+"""A correction of the probabilities of spans, by a logistic regression on their log odds::
+
+    logit(calibrated) = slope * logit(probability) + intercept
+
+The slope is positive, so spans keep their order, and a threshold on one side is one on the other.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skcrf._saving.state import damaged
+from skcrf._utils.typing import Floats
+
+# These bound the slope and the intercept. Within them, a correction and its inverse stay finite.
+_BOUNDS = (0.1, 10.0), (-20.0, 20.0)
+
+
+class Calibration(NamedTuple):
+    slope: float
+    intercept: float
+
+    def __call__(self, probability: float) -> float:
+        inside = math.exp(self.intercept) * probability**self.slope
+        outside = max(1 - probability, 0) ** self.slope
+        return inside / (inside + outside)
+
+    @property
+    def inverse(self) -> "Calibration":
+        return Calibration(1 / self.slope, -self.intercept / self.slope)
+
+    @classmethod
+    def fit(cls, probabilities: list[float], are_right: list[bool]) -> Self:
+        """Return the likeliest correction. A unit normal prior keeps that of few spans slight."""
+        from scipy.optimize import minimize  # A `Tagger` does without SciPy.
+        from scipy.special import expit, logit
+
+        log_odds = logit(np.clip(probabilities, 1e-12, 1 - 1e-12))
+        inputs = np.column_stack([log_odds, np.ones(len(log_odds))])
+        targets = np.array(are_right, float)
+        unchanged = np.array([1.0, 0.0])
+
+        def objective(weights: Floats) -> tuple[float, Floats]:
+            scores = inputs @ weights
+            change = weights - unchanged
+            value = np.logaddexp(0, scores).sum() - targets @ scores + change @ change / 2
+            return value, (expit(scores) - targets) @ inputs + change
+
+        return cls(*minimize(objective, unchanged, jac=True, bounds=_BOUNDS).x.tolist())
+
+
+def check_calibration(saved: object) -> None:
+    """Check the attribute ``calibration_`` of a saved `SpanTagger`."""
+    match saved:
+        case None:
+            return
+        case [float(), float()]:
+            if all(low <= value <= high for value, (low, high) in zip(saved, _BOUNDS, strict=True)):
+                return
+    raise damaged("calibration_", "must be None, or a slope and an intercept")
