@@ -5,6 +5,7 @@ SKCRF_DATA=... python -m benchmarks.documents [litbank] [meddocan] [chinese]
 
 import gzip
 import os
+import re
 import sys
 import tarfile
 import warnings
@@ -20,6 +21,7 @@ from skcrf.metrics import entity_f1_score
 Annotated = tuple[list[str], list[list[tuple[int, int, str]]]]
 
 EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
+EMAIL_TYPE = "CORREO_ELECTRONICO"
 
 
 def load_brat(corpus: str, folder: str) -> Annotated:
@@ -71,12 +73,26 @@ def litbank() -> None:
 def meddocan() -> None:
     texts, spans = load_brat("meddocan", "train")
     test_texts, test_spans = load_brat("meddocan", "test")
-    for size in 20, 500:
-        for options in {}, {"patterns": {"email": EMAIL}}, {"blanks": True}:
-            found = SpanTagger(**options).fit(texts[:size], spans[:size]).predict(test_texts)
-            overall = entity_f1_score(test_spans, found)
-            email = entity_f1_score(test_spans, found, labels=["CORREO_ELECTRONICO"])
-            print(f"  {size} documents, {[*options]}: F1 {overall:.4f}, e-mail {email:.4f}")
+    matches = [[(*own.span(), EMAIL_TYPE) for own in re.finditer(EMAIL, t)] for t in test_texts]
+    # Few documents give very different scores, so that figure is the mean of five disjoint samples.
+    for samples in [slice(first, None, 25) for first in range(5)], [slice(None)]:
+        for options, known in [
+            ({}, None),
+            ({"blanks": True}, None),
+            ({"patterns": {"email": EMAIL}}, None),
+            ({"patterns": {"email": EMAIL}}, matches),
+        ]:
+            scores = []
+            for sample in samples:
+                tagger = SpanTagger(**options).fit(texts[sample], spans[sample])
+                found = tagger.predict(test_texts, known)
+                email = entity_f1_score(test_spans, found, labels=[EMAIL_TYPE])
+                scores.append([entity_f1_score(test_spans, found), email])
+            overall, email = np.mean(scores, axis=0)
+            name = ", ".join(
+                [f"{len(texts[sample])} documents", *options, *["known"] * bool(known)]
+            )
+            print(f"  {name}: F1 {overall:.4f}, e-mail {email:.4f}", flush=True)
 
 
 def chinese() -> None:

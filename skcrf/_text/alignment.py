@@ -70,15 +70,20 @@ def _read(spans: Iterable[GivenSpan], text: str, index: int, name: str) -> list[
     return sorted(found, key=lambda span: (span.start, span.stop, str(span.type)))
 
 
-def cover_most(annotated: Iterable[tuple[TokenizedText, list[Chunk]]]) -> bool:
-    """Return whether more of the annotated characters lie in spans than outside them."""
+def best_scheme(annotated: Iterable[tuple[TokenizedText, list[Chunk]]], overlaps: str) -> str:
+    """Return "bioes" if spans are learned nested or cover most of the annotated text, else "bio".
+
+    Only there do tags for the ends of spans steadily repay their cost.
+    """
     excess = 0
     for text, own in annotated:
         marks = bytearray(len(text.text))  # It is 0 outside, 1 where unknown, and 2 in a span.
         for start, stop, kind in sorted(own, key=lambda span: span.type is not ANY):
+            if overlaps == "nested" and marks.find(2, start, stop) >= 0:
+                return "bioes"
             marks[start:stop] = (b"\1" if kind is ANY else b"\2") * (stop - start)
         excess += marks.count(2) - marks.count(0)
-    return excess > 0
+    return "bioes" if excess > 0 else "bio"
 
 
 def as_tags(

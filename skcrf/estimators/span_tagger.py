@@ -17,7 +17,7 @@ from skcrf._data.spans import Chunk, GivenSpan, Span, judged
 from skcrf._data.tags import STRICT_SCHEMES, check_some_entity
 from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD, AtMostOnce
 from skcrf._models.chain.explanation import Explanation, PathComparison
-from skcrf._text.alignment import GivenSpans, as_tags, cover_most, read_spans
+from skcrf._text.alignment import GivenSpans, as_tags, best_scheme, read_spans
 from skcrf._text.calibration import Calibration
 from skcrf._text.columns import PATTERNS, Pattern, checked_patterns, with_columns
 from skcrf._text.model import Known, TextModel, TypeProbabilities, check_decisions, check_state
@@ -65,9 +65,9 @@ class SpanTagger(Wrapper):
         Anything that learns lists of tags from lists of words. None stands for
         ``make_pipeline(TokenFeaturizer(), CRFClassifier(c2=0.1))``, whose parameters can be set all
         the same, as in ``tagger__crfclassifier__c2``. The tags are in the scheme that its
-        ``constraints`` name. If those are None they are set, to "bioes" where spans cover most of
-        the text and otherwise to "bio". Any other tagger gets BIO. If it has no ``predict_spans``,
-        probabilities are NaN, and `threshold` and `at_most_once` are refused.
+        ``constraints`` name. If those are None they are set, to "bioes" where spans nest or cover
+        most of the text, and otherwise to "bio". Any other tagger gets BIO. If it has no
+        ``predict_spans``, probabilities are NaN, and `threshold` and `at_most_once` are refused.
     tokenizer : str, compiled pattern or callable, default=None
         A regular expression that matches each token, or a function from a text to the
         ``(start, stop)`` of each token. The default splits at blanks, splits off punctuation,
@@ -185,8 +185,8 @@ class SpanTagger(Wrapper):
 
         # A text of weight 0 teaches nothing, so it counts neither for the scheme nor for a layer.
         if hasattr(type(labeller), "constraints") and labeller.constraints is None:
-            marks_ends = cover_most(compress(zip(tokenized, given, strict=True), weights))
-            labeller.constraints = "bioes" if marks_ends else "bio"
+            annotated = compress(zip(tokenized, given, strict=True), weights)
+            labeller.constraints = best_scheme(annotated, self.overlaps)
         scheme = getattr(labeller, "constraints", None)
         if not isinstance(scheme, str) or scheme not in STRICT_SCHEMES:
             scheme = "bio"

@@ -239,6 +239,12 @@ def long_table(X):
     return table.reset_index()[::-1]
 
 
+def nested_tagger():
+    spans = [[*own, (0, len(text), "S")] for text, own in zip(TEXTS, SPANS, strict=True)]
+    tagger = SpanTagger(patterns={"capital": r"[A-Z]\w+"}, blanks=True, threshold=0.1)
+    return tagger.fit(TEXTS, spans).calibrate(TEXTS, spans)
+
+
 def textbook_hmm():
     return HMMClassifier.from_parameters(
         [1, 0],
@@ -341,6 +347,7 @@ CASES = {
         lambda: SpanTagger(tokenizer=r"\S").fit(TEXTS, SPANS),
         lambda model: model.predict(NEW_TEXTS),
     ),
+    "span_tagger_nested": (nested_tagger, lambda model: model.predict(NEW_TEXTS)),
     "tagged_texts": (
         lambda: SpanTagger().fit(TEXTS, SPANS).predict(TEXTS),
         lambda saved: [saved, saved[0].text, saved[0][0].probability],

@@ -42,9 +42,10 @@ def test_all_layers_are_learned_and_saved(tagger, tmp_path):
 
 def test_each_layer_is_the_tagger_of_its_spans(tagger):
     found = set()
+    flat = SpanTagger().set_params(tagger__crfclassifier__constraints="bioes")
     for depth in range(3):
         layer = [sorted(own, key=lambda span: span[1] - span[0])[depth:][:1] for own in SPANS]
-        found.update(SpanTagger().fit(TEXTS, layer).predict(TEXTS)[1])
+        found.update(flat.fit(TEXTS, layer).predict(TEXTS)[1])
     assert tagger.predict(TEXTS)[1] == [pytest.approx(span) for span in sorted(found)]
 
 
@@ -60,7 +61,7 @@ def test_the_features_are_made_once_for_all_layers():
 
 def test_longest_keeps_the_outermost():
     tagger = SpanTagger(overlaps="longest").fit(TEXTS, SPANS)
-    assert tagger.outer_taggers_ == []
+    assert (tagger.outer_taggers_, tagger.scheme_) == ([], "bio")
     assert bare(tagger.predict(TEXTS)) == [own[:1] for own in SPANS]
     assert tagger.score(TEXTS, SPANS) == pytest.approx(2 * 9 / (9 + 18))
 
@@ -108,7 +109,8 @@ def test_a_text_of_weight_zero_adds_no_layer():
     ],
 )
 def test_other_taggers(inner):
-    assert SpanTagger(inner).fit(TEXTS, SPANS).score(TEXTS, SPANS) > 0.9
+    found = bare(SpanTagger(inner).fit(TEXTS, SPANS).predict(TEXTS))
+    assert all({*true} <= {*own} for true, own in zip(SPANS, found, strict=True))
 
 
 def test_too_many_layers_are_refused():
