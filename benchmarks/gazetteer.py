@@ -8,19 +8,18 @@ of the training file as gazetteers. Compile the package first (python -m compile
 """
 
 import argparse
-import gzip
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from itertools import accumulate
 from pathlib import Path
 
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import skcrf
+from benchmarks.documents import load_chinese
 from skcrf.datasets import read_conll, tags_to_spans
 from skcrf.features import TokenFeaturizer
 from skcrf.metrics import entity_f1_score
@@ -34,21 +33,6 @@ import re, sys, skcrf
 skcrf.Tagger(sys.argv[1]).predict([sys.argv[2]])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
-
-
-def chinese(split: str) -> tuple[list[str], list[list[tuple[int, int, str]]]]:
-    """Return the raw sentences, and the span of each word."""
-    path = Path(os.environ["SKCRF_DATA"]) / f"ud-chinese-gsdsimp/zh_gsdsimp-ud-{split}.conllu.gz"
-    texts = []
-    spans = []
-    for sentence in gzip.decompress(path.read_bytes()).decode().strip().split("\n\n"):
-        rows = [line.split("\t") for line in sentence.split("\n") if not line.startswith("#")]
-        words = [row[1] for row in rows]
-        spaced = [row[1] if "SpaceAfter=No" in row[9] else row[1] + " " for row in rows]
-        starts = accumulate(map(len, spaced), initial=0)
-        texts.append("".join(spaced))
-        spans.append([(at, at + len(word), "W") for word, at in zip(words, starts, strict=False)])
-    return texts, spans
 
 
 def first_answer(tagger: skcrf.SpanTagger, text: str) -> str:
@@ -69,17 +53,17 @@ def first_answer(tagger: skcrf.SpanTagger, text: str) -> str:
 
 def chinese_words(dictionary: Path, development: bool) -> None:
     words = [line.split()[0] for line in dictionary.read_text(encoding="utf-8").splitlines()]
-    texts, spans = chinese("dev")
+    texts, spans = load_chinese("dev")
     print("| Chinese words: entries | F1 | file | first answer | peak memory |")
     print("| --- | --- | --- | --- | --- |")
     for entries in [], words:
         featurizer = TokenFeaturizer(gazetteers={"word": entries} if entries else None)
-        crf = skcrf.CRFClassifier(c2=0.1, constraints="bioes")
+        crf = skcrf.CRFClassifier(c2=0.1)
         tagger = skcrf.SpanTagger(make_pipeline(featurizer, crf)).fit(texts, spans)
         if development:
             f1 = cross_val_score(tagger, texts, spans, cv=5).mean()
         else:
-            f1 = tagger.score(*chinese("test"))
+            f1 = tagger.score(*load_chinese("test"))
         print(f"| {len(entries):,} | {f1:.3f} | {first_answer(tagger, texts[0])} |")
 
 
