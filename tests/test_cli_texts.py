@@ -71,7 +71,7 @@ def test_training_on_brat_and_on_standard_input(run, tmp_path):
 def test_errors_and_json(run):
     text = as_lines(export("prodigy", spans=[[(17, 22, "LOC")], *SPANS[1:]]))
     assert run("evaluate spans - --errors", text)[1].endswith(
-        "text 0: misplaced: true LOC 'Paulo' at 17-22, predicted LOC 'São Paulo' at 13-22\n"
+        "input, line 1: misplaced: true LOC 'Paulo' at 17-22, predicted LOC 'São Paulo' at 13-22\n"
     )
     results = json.loads(run("evaluate spans - --errors --json", text)[1])
     assert results["entities"]["micro avg"]["f1-score"] == 0.75
@@ -174,22 +174,40 @@ def test_a_terminal_gets_a_bar(trained, tmp_path):
     assert shown.count(b"\n") <= 3
 
 
-def test_overlapping_spans_are_refused_by_their_place_in_the_file(run, tmp_path):
-    nested = {"text": "New York Times", "label": [[0, 8, "LOC"], [0, 14, "ORG"]]}
-    (tmp_path / "nested.jsonl").write_text(f'{{"text": "a", "label": []}}\n\n{json.dumps(nested)}')
-    (tmp_path / "nested.txt").write_text(nested["text"])
-    (tmp_path / "nested.ann").write_text("T1\tLOC 0 8\tNew York\nT2\tORG 0 14\tNew York Times")
-    for name, place in [("nested.jsonl", "nested.jsonl, line 3"), ("nested.ann", "nested.ann")]:
-        status, _, error = run(f"train {name} -o nested")
-        assert status != 0
-        assert f"{place}: in 'New York Times', the spans (0, 8, 'LOC'), 'New York', and" in error
+@pytest.mark.filterwarnings("default:.*borders of tokens")
+def test_messages_name_a_text_by_its_place(run, tmp_path):
+    record = {"id": "n7", "text": "in Oslo texts[9]", "label": [[3, 5, "LOC"]]}
+    (tmp_path / "b.jsonl").write_text(f'{{"text": "a", "label": []}}\n\n{json.dumps(record)}')
+    (tmp_path / "b.txt").write_text(record["text"])
+    (tmp_path / "b.ann").write_text("T1\tLOC 3 5\tOs\n")
+    for name, place in [("b.jsonl", "b.jsonl, line 3 (id 'n7')"), ("b.ann", "b.ann")]:
+        status, _, errors = run(f"train {name} -o new -q")
+        assert (status, f" {place} at 3-5, 'Os'" in errors, "texts[" in errors) == (0, True, False)
+        assert f"\n{place}: " in run(f"evaluate new {name} --errors")[1]
+        [error] = json.loads(run(f"evaluate new {name} --errors --json")[1])["errors"]
+        assert error["place"] == place
 
 
-def test_overlaps_are_counted(run):
-    nested = {"text": "New York Times", "label": [[0, 8, "LOC"], [0, 14, "ORG"]]}
-    command = "train - -o new -q --format annotations"
-    assert "in 2 other place(s)" in run(command, as_lines([nested] * 3))[2]
-    assert run(command, as_lines([nested | {"label": nested["label"][:1]}]))[0] == 0
+def test_tag_writes_a_folder_for_brat(run, tmp_path):
+    assert run("tag spans --tool brat -o out", LINES) == (0, "", "")
+    assert read_annotations("out", return_names=True) == (TEXTS, SPANS, ["1", "2", "3"])
+    assert run("tag spans out --tool brat -o again")[0] == 0
+    assert read_annotations("again", return_names=True) == (TEXTS, SPANS, ["1", "2", "3"])
+    assert "out is not empty" in run("tag spans out --tool brat -o out")[2]
+    assert "Pass both" in run("tag spans --tool brat")[2]
+    assert "Pass both" in run("tag spans -o other")[2]
+    text = as_lines([{"text": "a"}, {"text": "b", "id": "../b"}])
+    errors = run("tag spans --format annotations --tool brat -o other", text)[2]
+    assert "input, line 2 (id '../b')" in errors
+    assert not (tmp_path / "other").exists()
+
+
+def test_prodigy_gets_the_tokens_of_the_model(run):
+    text = "O'Neil left."
+    skcrf.save(skcrf.SpanTagger(tokenizer=r"\S+").fit([text] * 3, [[(0, 6, "PER")]] * 3), "new")
+    task = json.loads(run("tag new --tool prodigy", text)[1])
+    assert [token["text"] for token in task["tokens"]] == ["O'Neil", "left."]
+    assert [(span["token_start"], span["token_end"]) for span in task["spans"]] == [(0, 0)]
 
 
 def test_tag_reads_the_texts_of_a_folder(run, tmp_path):

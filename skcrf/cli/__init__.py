@@ -14,16 +14,21 @@ from skcrf.cli._streams import Log
 
 _TRUST = """MODEL holds only data, unless its name ends in .joblib, .pkl or .pickle. Then it is a
 pickle, and loading one runs code: use only those that you trust."""
-_FORMATS = ["conll", "conllu", "tagged", "annotations", "text"]
-_FORMAT = """default: annotations if FILE is a folder or ends in .json, .jsonl or .ann; conllu if it
+_FORMATS = ["conll", "conllu", "tagged", "records", "annotations", "text"]
+_FORMAT = """default: records (Hugging Face's lists of tokens and tags) if FILE ends in .json or
+.jsonl and starts with one; annotations if it is other JSON, a folder or a .ann file; conllu if it
 ends in .conllu, .conllup or .cupt, or columns have names; tagged (word/TAG, a sentence on each
 line) with --separator; else conll, or text (one on each line) for a model trained on annotations"""
 _TO_TAG = """a corpus, texts on lines or in JSON, or a folder of .txt files; a file may end in .gz;
 - is standard input, and the default"""
 _OFFSETS = """how an annotation tool counted: code-points or utf-16, which +lf, +nfc and +no-bom may
 follow (default: auto, the count that fits the file best)"""
-_LABEL = "a number from 0 in CoNLL; in CoNLL-U a name such as xpos or misc:name, or as upos,feats"
+_LABEL = """a number from 0 in CoNLL; in CoNLL-U a name such as xpos or misc:name, or as upos,feats;
+in records a key"""
+_LABEL_NAMES = "the names of the integer tags of records, in order, as in O,B-PER,I-PER"
 _COLUMNS = "the columns that make the token, the word first, as in 1,2 or form,upos"
+# How the library's messages point at a text or its spans: texts[7], texts[7][0:4] or spans[7][2].
+_INDEXED = re.compile(r"\b(texts|spans)\[(\d{1,18})\](?:\[(\d+)(?::(\d+))?\])?")
 # The exit statuses. As in a shell, the last two are 128 plus the number of SIGINT and of SIGPIPE.
 _FAILED = 1
 _INTERRUPTED = 130
@@ -35,8 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     # With a blank in it, argparse takes "-3,-2" for a value and not for an option.
     options = _parser().parse_args([re.sub(r"^(-\d+,)", r"\1 ", word) for word in words])
+    options.places = []  # Whoever reads texts notes here what to call each.
     with redirect_stderr(Log(sys.stderr)), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        warnings.showwarning = lambda message, *_, **__: _say("warning", _placed(message, options))
         try:
             _command(options.command, owns_process=argv is None)(options)
         except KeyboardInterrupt:
@@ -48,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _say("error", f"{error.filename}: {error.strerror}." if error.filename else error)
             return _FAILED
         except (ValueError, TypeError, MemoryError, ImportError) as error:
-            _say("error", str(error) or repr(error))
+            _say("error", _placed(str(error) or repr(error), options))
             return _FAILED
     return 0
 
@@ -63,6 +69,21 @@ def _command(name: str, owns_process: bool) -> Callable[[argparse.Namespace], No
         gc.freeze()
         gc.enable()
     return getattr(module, name)
+
+
+def _placed(message: object, options: argparse.Namespace) -> str:
+    """Call each text in a message by its place in FILE, and not by its index."""
+
+    def place(match: re.Match[str]) -> str:
+        listing, index, start, stop = match.groups()
+        if int(index) >= len(options.places):  # The message only quotes such words.
+            return match[0]
+        text = options.places[int(index)]
+        if listing == "spans":
+            return f"{'a span' if start else 'the spans'} of {text}"
+        return f"{text} at {start}-{stop}" if stop else text
+
+    return _INDEXED.sub(place, str(message))
 
 
 def _say(kind: str, message: object) -> None:
@@ -98,12 +119,13 @@ def _parser() -> argparse.ArgumentParser:
         add("--offsets", metavar="COUNT", help=_OFFSETS)
     train("-o", "--output", metavar="MODEL", required=True, help="where to save the model")
     for add in (train, tag, evaluate):
-        label = "the last, or upos" if add is train else "as in training"
-        columns = "all but the label, or form" if add is train else "as in training"
+        label = "the last, upos or ner_tags" if add is train else "as in training"
+        columns = "all but the label, form or tokens" if add is train else "as in training"
         add("--format", choices=_FORMATS, help=_FORMAT)
         add("--separator", help="between the fields of a token in tagged text (default: /)")
         add("--label", metavar="COLUMN", type=_parse_label, help=f"{_LABEL} (default: {label})")
         add("--columns", type=_parse_columns, help=f"{_COLUMNS} (default: {columns})")
+        add("--label-names", metavar="NAMES", type=_parse_names, help=_LABEL_NAMES)
         add("--encoding", type=_parse_encoding, default="utf-8", help="of FILE (default: utf-8)")
     tag(
         "--conlleval",
@@ -113,9 +135,10 @@ def _parser() -> argparse.ArgumentParser:
     tag("--confidence", action="store_true", help="add the probability of each token's label")
     tag(
         "--tool",
-        choices=["prodigy", "doccano", "label-studio"],
-        help="write spans as this tool imports them, without blank texts (default: as prodigy)",
+        choices=["prodigy", "doccano", "label-studio", "brat"],
+        help="write spans as this tool imports them, without blank texts (default: JSON Lines)",
     )
+    tag("-o", "--output", metavar="FOLDER", help="for --tool brat, a folder that is new or empty")
     for add in (tag, evaluate):
         add("--threshold", type=float, help="predict the spans with at least this probability")
     evaluate("--runs", action="store_true", help="score each run of one plain label as an entity")
@@ -135,15 +158,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse_names(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
 def _parse_columns(text: str) -> list[int] | list[str]:
-    """Read numbers or names between commas. A name with a key, as misc:NER, keeps its case."""
-    parts = [part.strip() for part in text.split(",")]
+    """Read numbers or names between commas."""
+    parts = _parse_names(text)
     are_numbers = {part.removeprefix("-").isdecimal() for part in parts}
     if len(are_numbers) > 1 or "" in parts:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers, or of names")
-    if True in are_numbers:
-        return list(map(int, parts))
-    return [part if ":" in part else part.lower() for part in parts]
+    return list(map(int, parts)) if True in are_numbers else parts
 
 
 def _parse_label(text: str) -> int | str | list[int] | list[str]:

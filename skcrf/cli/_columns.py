@@ -24,7 +24,11 @@ class FileLayout(NamedTuple):
 
     label: int | str | list[str] | None = None  # Several columns of CoNLL-U may be joined.
     columns: ColumnChoice | None = None  # None for the default ones
-    width: int | None = None  # the number of columns, in CoNLL
+    width: int | None = None  # the number of columns in CoNLL, and of the token's keys in records
+
+    @property
+    def is_of_records(self) -> bool:
+        return isinstance(self.label, str) and bool(self.width)
 
 
 class TokenFile(NamedTuple):
@@ -33,6 +37,7 @@ class TokenFile(NamedTuple):
     corpus: Corpus
     X: Sequence[Sequence[Collection[str]]]  # A token is a word, its columns, or its attributes.
     layout: FileLayout  # Its label is None if the file has none.
+    y: list[list[TextLabel]] | None = None  # the labels, unless they are in the corpus's cells
 
     def words(self) -> list[list[str]]:
         """Return what to show of each token: the word, or else its first attribute."""
@@ -53,7 +58,9 @@ class TokenFile(NamedTuple):
                 "column(s). Add the label column, name it with --label, or use skcrf tag."
             )
         y: Sequence[Sequence[TextLabel]]
-        if isinstance(label, int):
+        if self.y is not None:
+            y = self.y
+        elif isinstance(label, int):
             y = conll.labels_of(corpus, label)
         else:
             y = conllu.labels_of(corpus, listed(label, "--label"))
@@ -102,7 +109,7 @@ class ColumnReader:
     ) -> None:
         self.first: TokenFile | None = None
         self._options = options
-        self._trained = trained
+        self._trained = FileLayout() if trained.is_of_records else trained
         self._n_columns = n_columns
         self._classes = classes
 

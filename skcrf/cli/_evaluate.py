@@ -45,14 +45,15 @@ def evaluate(options: Namespace) -> None:
 
 def _judge_texts(model: TextModel, options: Namespace) -> tuple[Record, list[Record]]:
     """Return the scores and the errors."""
-    texts, true, _ = zip(*read_annotated(options), strict=True)
+    texts, true, _, _ = zip(*read_annotated(options), strict=True)
     predicted = model.predict_spans(texts)
     report = metrics.entity_classification_report(
         true, predicted, digits=4, zero_division=0, output_dict=options.json
     )
     errors = metrics.entity_errors(true, predicted, X=texts)
     accuracy = 1 - len({error.sequence for error in errors}) / len(texts)
-    return {"entities": report, "text_accuracy": accuracy}, [error._asdict() for error in errors]
+    placed = [{"place": options.places[error.sequence], **error._asdict()} for error in errors]
+    return {"entities": report, "text_accuracy": accuracy}, placed
 
 
 def _judge_tokens(model: TokenTagger, options: Namespace) -> tuple[Record, list[Record]]:
@@ -94,5 +95,5 @@ def _described(error: Record) -> str:
         for side in ("true", "predicted")
         if error[f"{side}_type"] is not None
     ]
-    place = f"line {error['line']}" if "line" in error else f"text {error['sequence']}"
+    place = f"line {error['line']}" if "line" in error else error["place"]
     return f"{place}: {error['kind']}: {', '.join(sides)}"

@@ -1,19 +1,23 @@
 """FILE, the input of a command: which files it stands for, and their text."""
 
 import os
+import re
 import shlex
 import stat
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import BinaryIO
 
 from skcrf._utils.files import Text, read_parts, read_text
 from skcrf.datasets._readers import brat, listed
-from skcrf.datasets._readers.annotations import AnnotatedText, read_export
+from skcrf.datasets._readers.annotations import AnnotatedText, is_annotated, read_export
+from skcrf.datasets._readers.documents import Name, Report
+from skcrf.datasets._readers.json_objects import read_objects
 
-_EXPORT_ENDINGS = (".json", ".jsonl", ".ndjson", ".ann")
+_JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 
 
 def as_flags(**options: object) -> str:
@@ -21,7 +25,7 @@ def as_flags(**options: object) -> str:
     if options == {"label": None}:  # This is how a reader advises reading a file without labels.
         return "skcrf tag"
     return " ".join(
-        f"--{name} {shlex.quote(','.join(map(str, listed(value, name))))}"
+        f"--{name.replace('_', '-')} {shlex.quote(','.join(map(str, listed(value, name))))}"
         for name, value in options.items()
     )
 
@@ -45,11 +49,35 @@ def read_in_parts(options: Namespace, unit: str, least: int = 0) -> Iterator[Tex
     return read_parts(_source(options), options.encoding, as_flags, unit, least)
 
 
+def json_parts(options: Namespace) -> Iterator[tuple[Text, bool]]:
+    """Yield JSON for ``skcrf tag`` as it arrives, and whether it has an object on each line."""
+    if is_named_as(options, (".json",)):
+        yield read_whole(options), False
+        return
+    for part in read_in_parts(options, "line"):
+        part.refuse_other_formats(takes="JSON")
+        head = [] if part.n_before else part.head()
+        if head and not re.fullmatch(r'.*\}|\[\s*".*\]', head[0]):  # The second is spaCy's pair.
+            raise part.error(
+                1,
+                f"found {head[0]!r:.60}, but skcrf tag reads an object from each line. Pass "
+                "--format text if the lines are texts, or put other JSON in a file whose name ends "
+                "in .json.",
+            )
+        yield part, True
+
+
+def called(place: str, name: Name | None) -> str:
+    """Return what messages call a text. The place of one of brat's is its name already."""
+    return place if name is None or brat.is_brat(place) else f"{place} (id {name!r:.80})"
+
+
 def read_annotated(options: Namespace) -> list[AnnotatedText]:
     """Read what an annotation tool wrote."""
     annotated = read_export(_source(options), options.offsets or "auto", options.encoding, as_flags)
     if not annotated:
         raise ValueError(f"{options.file} has no texts that were annotated and accepted.")
+    options.places = [called(own.place, own.name) for own in annotated]
     return annotated
 
 
@@ -57,11 +85,23 @@ def is_named_as(options: Namespace, endings: tuple[str, ...]) -> bool:
     return options.file.lower().removesuffix(".gz").endswith(endings)
 
 
+def holds_records(options: Namespace, key: str) -> bool:
+    """Whether FILE is named as JSON, and starts with a record that has its tokens under `key`."""
+    if not (is_named_as(options, _JSON_ENDINGS) and os.path.isfile(options.file)):
+        return False
+    # A first part has whole lines, but only the whole of an array or of indented JSON can be read.
+    is_whole = is_named_as(options, (".json",))
+    for part in islice([read_whole(options)] if is_whole else read_in_parts(options, "line"), 1):
+        for _, _, record in read_objects(part, Report()):
+            return key in record and not is_annotated(record)
+    return False
+
+
 def is_export(options: Namespace) -> bool:
     """Whether FILE is what an annotation tool wrote."""
     if options.format:
         return options.format == "annotations"
-    return is_named_as(options, _EXPORT_ENDINGS) or os.path.isdir(options.file)
+    return is_named_as(options, _JSON_ENDINGS) or brat.is_brat(options.file)
 
 
 def text_files(path: str) -> list[str]:

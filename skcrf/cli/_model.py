@@ -14,7 +14,8 @@ from skcrf._utils.pipelines import flat_steps
 from skcrf._utils.typing import Floats, Sequences, State
 from skcrf.cli._attributes import AttributeReader
 from skcrf.cli._columns import ColumnReader, FileLayout
-from skcrf.cli._options import ATTRIBUTES, COLUMNS, TEXTS, check_options
+from skcrf.cli._options import ATTRIBUTES, COLUMNS, RECORDS, TEXTS, check_options
+from skcrf.cli._records import RecordReader
 from skcrf.features._vectorizing import AttributeVocabulary
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class TokenTagger(NamedTuple):
     """A model of tokens, and the reader of its files. Its labels are strings, as a file's are."""
 
     pipeline: TokenPipeline
-    reader: ColumnReader | AttributeReader
+    reader: ColumnReader | RecordReader | AttributeReader
     classes: list[str]
 
     # From an iterator, only one sentence's features exist at a time.
@@ -91,8 +92,17 @@ def load(options: Namespace) -> "TokenTagger | TextModel":
             f"{path} is not a fitted Pipeline that starts with a TokenFeaturizer, or a fitted "
             f"SpanTagger. {_ADVICE}"
         )
-    check_options(options, COLUMNS)
     layout = _kept_layout(model.attributes, path)
+    records = RecordReader(options, layout)
+    if records.suits_file():
+        check_options(options, RECORDS)
+        if len(records.columns) != n_columns:
+            raise ValueError(
+                f"The model reads {n_columns} column(s), but is given {records.columns}. Name as "
+                "many with --columns, the word first."
+            )
+        return TokenTagger(model, records, classes)
+    check_options(options, COLUMNS)
     return TokenTagger(model, ColumnReader(options, layout, n_columns, classes), classes)
 
 

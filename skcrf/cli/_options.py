@@ -11,15 +11,22 @@ from skcrf.cli._input import is_export
 # The kinds of model, as errors name them.
 TEXTS = "raw texts and annotation files"
 COLUMNS = "tokens in columns"
+RECORDS = "tokens in records of JSON"
 ATTRIBUTES = "CRFsuite's attribute files"
 
 # For each kind of model, those of the options and the formats that not every kind takes.
 _OPTIONS = {
     TEXTS: ("tool", "threshold", "offsets"),
     COLUMNS: ("label", "columns", "separator", "conlleval", "confidence", "runs"),
+    RECORDS: ("label", "columns", "label_names", "confidence", "runs"),
     ATTRIBUTES: ("confidence", "runs"),
 }
-_FORMATS = {TEXTS: ("annotations", "text"), COLUMNS: ("conll", "conllu", "tagged"), ATTRIBUTES: ()}
+_FORMATS = {
+    TEXTS: ("annotations", "text"),
+    COLUMNS: ("conll", "conllu", "tagged"),
+    RECORDS: ("records",),
+    ATTRIBUTES: (),
+}
 _RULES = {**COMMON_RULES, "threshold": THRESHOLD}
 
 
@@ -40,9 +47,11 @@ def check_options(options: Namespace, kind: str) -> None:
     if options.format == "text" and options.command != "tag":
         raise ValueError("--format text is for skcrf tag: raw texts have no labels.")
     if unsuited:
-        raise ValueError(f"--{unsuited[0]} is not for a model of {kind}. Leave it out.")
+        flag = unsuited[0].replace("_", "-")
+        raise ValueError(f"--{flag} is not for a model of {kind}. Leave it out.")
     if is_export(options) and kind != TEXTS:
+        advice = ", or pass --format conll or records" if kind == COLUMNS else ""
         raise ValueError(
             f"The model reads {kind}, but {options.file} is named like an annotation file. Train "
-            f"a model on annotation files{', or pass --format conll' if kind == COLUMNS else ''}."
+            f"a model on annotation files{advice}."
         )

@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import Namespace
+from itertools import chain
 
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -10,10 +11,11 @@ from skcrf import ANY, CRFClassifier, SpanTagger
 from skcrf._data.tags import check_some_entity
 from skcrf._utils.atomic import check_replaceable
 from skcrf.cli import _model
-from skcrf.cli._columns import read_for_training
-from skcrf.cli._input import is_export, read_annotated, refuse_input_as_output
-from skcrf.cli._options import COLUMNS, TEXTS, check_options
+from skcrf.cli._columns import FileLayout, TokenFile, read_for_training
+from skcrf.cli._input import is_export, read_annotated, read_whole, refuse_input_as_output
+from skcrf.cli._options import COLUMNS, RECORDS, TEXTS, check_options
 from skcrf.cli._progress import progress
+from skcrf.cli._records import RecordReader
 from skcrf.features import SequenceUnion, TokenEmbeddings, TokenFeaturizer
 
 
@@ -26,8 +28,16 @@ def train(options: Namespace) -> None:
     if options.max_iter is not None:
         crf.set_params(max_iter=options.max_iter)
     pipeline = make_pipeline(_features(options), crf)
-    train_on = _train_on_texts if is_export(options) else _train_on_tokens
-    _model.save(train_on(pipeline, options), options.output)
+    records = RecordReader(options, FileLayout())
+    if records.suits_file():
+        check_options(options, RECORDS)
+        tagger = _train_on_tokens(pipeline, records.read(read_whole(options)), options)
+    elif is_export(options):
+        tagger = _train_on_texts(pipeline, options)
+    else:
+        check_options(options, COLUMNS)
+        tagger = _train_on_tokens(pipeline, read_for_training(options), options)
+    _model.save(tagger, options.output)
     _tell(options, f"Saved {options.output}.")
 
 
@@ -41,9 +51,7 @@ def _features(options: Namespace) -> TokenFeaturizer | SequenceUnion:
     return SequenceUnion([("words", TokenFeaturizer()), ("vectors", vectors)])
 
 
-def _train_on_tokens(pipeline: Pipeline, options: Namespace) -> Pipeline:
-    check_options(options, COLUMNS)
-    file = read_for_training(options)
+def _train_on_tokens(pipeline: Pipeline, file: TokenFile, options: Namespace) -> Pipeline:
     X = file.X
     y = file.labels()
     file.has_span_tags(y)  # This refuses a stray label now, rather than after training.
@@ -52,10 +60,11 @@ def _train_on_tokens(pipeline: Pipeline, options: Namespace) -> Pipeline:
     _tell(
         options,
         f"Read {len(y):,} sentences, {sum(map(len, y)):,} tokens and {len(classes):,} labels. The "
-        f"first is {X[0][0]!r}, labelled {y[0][0]!r}.",
+        f"first is {next(chain(*X))!r}, labelled {next(chain(*y))!r}.",
     )
     if n_unknown := sum(labels.count(ANY) for labels in y):
-        _tell(options, f"{n_unknown:,} tokens have the label _, which is read as unknown.")
+        mark = "-100" if file.layout.is_of_records else "_"
+        _tell(options, f"{n_unknown:,} tokens have the label {mark}, which is read as unknown.")
     with progress(quiet=options.quiet):
         pipeline.fit(iter(X), y)  # From an iterator, only one sentence's features exist at a time.
     _model.keep_layout(pipeline, file.layout)
@@ -64,17 +73,20 @@ def _train_on_tokens(pipeline: Pipeline, options: Namespace) -> Pipeline:
 
 def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
     check_options(options, TEXTS)
-    annotated = read_annotated(options)
-    marked = [(text[start:stop], kind) for text, own, _ in annotated for start, stop, kind in own]
+    texts, spans, _, _ = zip(*read_annotated(options), strict=True)
+    marked = [
+        (text[start:stop], kind)
+        for text, own in zip(texts, spans, strict=True)
+        for start, stop, kind in own
+    ]
     if not marked:
         raise ValueError(f"{options.file} has no spans, so there is nothing to learn from.")
     words, types = zip(*marked, strict=True)
     _tell(
         options,
-        f"Read {len(annotated):,} texts, {len(marked):,} spans and {len(set(types)):,} types. The "
+        f"Read {len(texts):,} texts, {len(marked):,} spans and {len(set(types)):,} types. The "
         f"first is {words[0]!r:.80}, labelled {types[0]!r}.",
     )
-    texts, spans, _ = zip(*annotated, strict=True)
     with progress(quiet=options.quiet):
         return SpanTagger(pipeline).fit(texts, spans)
 

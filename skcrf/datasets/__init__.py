@@ -1,4 +1,4 @@
-"""Corpus readers, tag schemes and sample data."""
+"""Corpus readers, a writer of annotations, tag schemes and sample data."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from skcrf.datasets._readers.conll import read_conll
 from skcrf.datasets._readers.conllu import read_conllu
 from skcrf.datasets._readers.crfsuite import read_crfsuite
 from skcrf.datasets._readers.frame import from_frame
+from skcrf.datasets._readers.records import read_records
 from skcrf.datasets._readers.tagged import read_tagged
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         make_label_bias,
         make_shifted_images,
     )
+    from skcrf.datasets._writing import write_annotations
 
 __all__ = [
     "convert_tags",
@@ -33,14 +35,19 @@ __all__ = [
     "read_conll",
     "read_conllu",
     "read_crfsuite",
+    "read_records",
     "read_tagged",
     "spans_to_tags",
     "tags_to_spans",
+    "write_annotations",
 ]
 
-# These need scikit-learn, which takes far longer to import than most files take to read.
+# What these import, scikit-learn above all, takes longer than most files take to read.
 export_lazily(
     sys.modules[__name__],
     {name: "skcrf.datasets._generators" for name in __all__ if name.startswith("make_")}
-    | {"fetch_ud_english_ewt": "skcrf.datasets._fetch"},
+    | {
+        "fetch_ud_english_ewt": "skcrf.datasets._fetch",
+        "write_annotations": "skcrf.datasets._writing",
+    },
 )

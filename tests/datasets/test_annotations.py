@@ -228,8 +228,8 @@ def test_a_folder_that_cannot_be_read_is_an_error(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("T4\tLOC 0 3;8 11\tAnn New", "discontinuous"),
-        ("T4\tLOC 0 3;8 11", "discontinuous"),
+        ("T4\tLOC 0 3;8 11\tAnn saw", "quotes 'Ann saw'"),
+        ("T4\tLOC 0 3;11 8", "0 <= start"),
         ("T4\tLOC 1 4\tAnn", "quotes 'Ann'"),
         ("T4\tLOC 0\tAnn", "no annotation"),
     ],
@@ -251,14 +251,48 @@ def test_missing_brat_files(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("lines", "spans"),
-    [
-        ("T1\tLOC 0 3\tAnn\nT2\tLOC 8 11\tNew", [(0, 3, "LOC"), (8, 11, "LOC")]),
-        ("T1\tLOC 0 11\tAnn saw New", [(0, 11, "LOC")]),
-    ],
+    "line", ["0 3;8 11\tAnn New", "0 3;8 11", "8 11;0 3\tNew Ann", "0 1;1 3;8 11\tA nn New"]
 )
-def test_the_advice_for_a_discontinuous_span(tmp_path, lines, spans):
-    assert brat(tmp_path, TEXT, lines)[1] == [spans]
+def test_a_discontinuous_span_is_read_as_its_fragments(tmp_path, line):
+    lines = f"T1\tA 0 3;4 7\tAnn saw\nT2\tB {line}\nT3\tC {line}\n"
+    with pytest.warns(UserWarning, match=r"2 discontinuous .*a\.ann, line 2") as caught:
+        _, [spans] = brat(tmp_path, "Ann saw New York", lines)
+    assert len(caught) == 1
+    assert spans == [(0, 3, "B"), (0, 3, "C"), (0, 7, "A"), (8, 11, "B"), (8, 11, "C")]
+
+
+def test_fragments_are_counted_as_their_file_is(tmp_path):
+    with pytest.warns(UserWarning, match="discontinuous"):
+        _, [spans] = brat(tmp_path, "a\r\nb\r\nc\r\nd", "T1\tX 2 3;6 7\tb d\n")
+    assert spans == [(3, 4, "X"), (9, 10, "X")]
+
+
+def test_spacys_pairs_and_documents_count_code_points():
+    text = "😀我在北京工作"  # Nothing in it shows the count.
+    pair = [text, {"entities": [[3, 5, "LOC"], [3, 7, "X"]]}]
+    ents = [{"start": 3, "end": 5, "label": "LOC"}, {"start": 3, "end": 7, "label": "X"}]
+    document = {"text": text, "ents": ents, "tokens": [{"id": 0, "start": 0, "end": 1}]}
+    for record in pair, document:
+        lines = json.dumps(record) + "\n"
+        for content in lines * 2, json.dumps([record] * 2), json.dumps([record] * 2, indent=1):
+            assert read(content) == ([text] * 2, [[(3, 5, "LOC"), (3, 7, "X")]] * 2)
+    with pytest.raises(ValueError, match=r"line 2: found no list of spans.*'cats'"):
+        read(json.dumps(pair) + '\n["a", {"cats": {}}]')
+
+
+def test_names_are_ids_or_else_numbers(tmp_path):
+    done = {"annotations": [{"result": []}]}
+    records = [
+        {"id": "a", "text": "a", "label": []},
+        {"text": "b", "label": []},
+        {"id": 7, "data": {"text": "c"}, **done},
+        {"id": 8, "data": {"text": "d", "id": "imported"}, **done},
+    ]
+    (tmp_path / "a.json").write_text(json.dumps(records))
+    assert read_annotations(tmp_path / "a.json", return_names=True)[2] == ["a", 2, 7, "imported"]
+    brat(tmp_path, "a", "", "v1.2")
+    for path in tmp_path, tmp_path / "v1.2.ann":
+        assert read_annotations(path, return_names=True)[2] == ["v1.2"]
 
 
 def test_invisible_blanks_are_trimmed_as_the_tagger_trims_them():

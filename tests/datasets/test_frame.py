@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from skcrf import ANY
 from skcrf.datasets import from_frame
 
 SHEET = "id,word,pos,tag\ns2,Paris,NNP,B-LOC\n,is,VBZ,O\ns1,{},NN,O\n"
@@ -95,23 +96,48 @@ def test_an_empty_row_inside_a_sentence_may_be_a_lost_word():
 WORDS, TAGS = [["in", "La", "Paz"], ["Oslo"]], [["O", "B-LOC", "I-LOC"], ["B-LOC"]]
 
 
-@pytest.mark.parametrize("columns", [None, ["words"]])
-@pytest.mark.parametrize("form", [list, tuple, np.array, str, " ".join])
-def test_a_sentence_in_each_row_is_refused(form, columns):
+@pytest.mark.parametrize("by", [None, "id"])
+@pytest.mark.parametrize("form", [list, tuple, np.array])
+def test_a_sentence_in_each_row(form, by):
     frame = pd.DataFrame({"id": [0, 1], "words": map(form, WORDS), "tags": map(form, TAGS)})
-    with pytest.raises(ValueError, match=r"iloc\[0\].*whole sentence.*\(\['words', 'tags'\]\)"):
-        from_frame(frame, by="id", label="tags", columns=columns)
-    if form in (list, tuple, np.array):
-        assert from_frame(frame.explode(["words", "tags"]), by="id", label="tags") == (WORDS, TAGS)
+    assert from_frame(frame, by=by, label="tags", columns=["words"]) == (WORDS, TAGS)
+    assert from_frame(frame[["words", "tags"]], label="tags") == (WORDS, TAGS)
+    assert from_frame(frame[["words"]], label=None) == (WORDS, None)
+    assert from_frame(frame[:0], label="tags", columns=["words"]) == ([], [])
+    with pytest.raises(ValueError, match=r"whole sentence.*leave out by"):
+        from_frame(frame.assign(id=0), by="id", label="tags")
 
 
-def test_sentences_without_labels_or_by_document_are_refused():
-    frame = pd.DataFrame({"id": [0, 1], "words": WORDS})
-    with pytest.raises(ValueError, match=r"frame.explode\(\['words'\]\)"):
-        from_frame(frame, by="id", label=None)
-    assert from_frame(frame.explode(["words"]), by="id", label=None) == (WORDS, None)
-    with pytest.raises(ValueError, match="whole sentence"):
-        from_frame(frame.assign(id=0, tags=[[0, 1, 2], [1]]), by="id", label="tags")
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow.parquet"])
+def test_parquet_of_a_data_set(tmp_path, library):
+    pytest.importorskip("pyarrow")
+    module = pytest.importorskip(library)
+    tags = [[0, 1, -100], [1]]
+    table = {"id": ["0", "1"], "tokens": WORDS, "fine_tags": tags, "ner_tags": tags}
+    pd.DataFrame(table).to_parquet(tmp_path / "a.parquet")
+    read = module.read_table if "pyarrow" in library else module.read_parquet
+    frame = read(tmp_path / "a.parquet")
+    X, y = from_frame(frame, label="ner_tags", label_names=["O", "B-LOC"])
+    assert (X, y) == (WORDS, [["O", "B-LOC", ANY], ["B-LOC"]])
+    with pytest.raises(ValueError, match=r"frame, row 0: the tag 0 has no name.*label_names="):
+        from_frame(frame, label="ner_tags")
+
+
+def test_label_names_with_a_row_per_token():
+    frame = pd.DataFrame({"id": [1, 1, 2], "word": ["in", "Oslo", "it"], "tag": [0, 1, -100]})
+    assert from_frame(frame, by="id", label="tag", label_names=["O", "B"])[1] == [["O", "B"], [ANY]]
+    with pytest.raises(ValueError, match="from row 0: the tag 1 has no name"):
+        from_frame(frame, by="id", label="tag", label_names=["O"])
+    with pytest.raises(ValueError, match="row per token, pass by="):
+        from_frame(frame, label="tag")
+
+
+@pytest.mark.parametrize("form", [str, " ".join])
+def test_sentences_that_are_strings_are_refused(form):
+    frame = pd.DataFrame({"id": [0, 1], "words": map(form, WORDS), "tags": map(form, TAGS)})
+    for by in "id", None:
+        with pytest.raises(ValueError, match=r"whole sentence.*cells lists"):
+            from_frame(frame, by=by, label="tags")
 
 
 def test_a_text_beside_its_written_list_of_tags_is_refused():

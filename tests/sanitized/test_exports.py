@@ -6,10 +6,12 @@ import random
 
 import pytest
 
-from skcrf.datasets import read_annotations
+from skcrf.datasets import read_annotations, read_records
 from tests.datasets.exports import LAYOUTS, export, in_utf16
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*from an earlier one", "ignore:Skipped")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*from an earlier one", "ignore:Skipped", "ignore:.*discontinuous"
+)
 ODD = [None, True, -1, 0, 4, 10**30, 1.5, "", " ", "\ud83d", [], [[]], [None], {}, {"labels": 1}]
 
 
@@ -42,6 +44,26 @@ def test_any_value_may_be_missing_or_odd(layout):
         if rng.random() < 0.2:
             del holder[key]
         check(io.BytesIO(json.dumps(records, indent=rng.choice([None, 1])).encode()))
+
+
+def test_any_value_of_a_record_may_be_odd():
+    rng = random.Random(0)
+    messages = []
+    for _ in range(400):
+        records = [
+            {"tokens": ["a", "b"], "ner_tags": [0, -100]},
+            ["a", {"entities": [[0, 1, "X"]]}],
+        ]
+        holder, key = rng.choice(list(slots(records)))
+        holder[key] = rng.choice(ODD)
+        check(io.BytesIO(json.dumps(records[1:]).encode()))
+        try:
+            X, y = read_records(io.BytesIO(json.dumps(records[0]).encode()), label_names=["O"])
+        except ValueError as error:
+            messages.append(str(error))
+        else:
+            assert list(map(len, X)) == list(map(len, y))
+    assert all(", line 1" in message for message in messages)
 
 
 def test_any_byte_of_a_brat_file_may_change(tmp_path):

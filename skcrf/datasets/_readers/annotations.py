@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import groupby
 from types import ModuleType
-from typing import NamedTuple
+from typing import Literal, NamedTuple, overload
 
 from skcrf._utils.files import Source, Spelling, Text, as_arguments, read_text
 from skcrf.datasets._readers import brat, doccano, label_studio, prodigy
-from skcrf.datasets._readers.documents import Document, Record, Report
+from skcrf.datasets._readers.documents import OVERRULING, Document, Name, Record, Report, name_of
+from skcrf.datasets._readers.json_objects import read_objects
 from skcrf.datasets._readers.offsets import COUNTS, TextSpan, resolve_spans
-from skcrf.datasets._readers.records import read_records
 
 # Each has `own_keys(record)`, which knows the tool's records, and `read(records, report)`.
 _JSON_TOOLS = (doccano, label_studio, prodigy)
@@ -27,16 +27,26 @@ Version = tuple[Document, list[TextSpan]]  # a document, and its spans as indice
 class AnnotatedText(NamedTuple):
     text: str
     spans: list[TextSpan]
-    origin: str  # the file, and the line if the file has several texts
+    place: str  # the file, and the line if the file has several texts
+    name: Name | None
 
 
+@overload
 def read_annotations(
-    path: Source, *, offsets: str = "auto", encoding: str = "utf-8"
-) -> tuple[list[str], list[list[TextSpan]]]:
-    """Read texts and their spans, as doccano, Prodigy, Label Studio or brat saved them.
+    path: Source, *, offsets: str = ..., encoding: str = ..., return_names: Literal[False] = ...
+) -> tuple[list[str], list[list[TextSpan]]]: ...
+@overload
+def read_annotations(
+    path: Source, *, offsets: str = ..., encoding: str = ..., return_names: Literal[True]
+) -> tuple[list[str], list[list[TextSpan]], list[Name]]: ...
+def read_annotations(
+    path: Source, *, offsets: str = "auto", encoding: str = "utf-8", return_names: bool = False
+) -> tuple[object, ...]:
+    """Read texts and their spans, as doccano, Prodigy, Label Studio, brat or spaCy saved them.
 
     What was rejected, ignored or skipped is left out, as are drafts and a model's predictions.
-    Spans that are blank or have no label are skipped, with a warning.
+    Spans that are blank or have no label are skipped, with a warning. A discontinuous span of
+    brat's is read as its fragments, with a warning too.
 
     Parameters
     ----------
@@ -49,6 +59,7 @@ def read_annotations(
         order. ``"auto"`` takes the count that fits the whole file best, and a tie that matters is
         an error. A span that quotes its words always covers them.
     encoding : str, default="utf-8"
+    return_names : bool, default=False
 
     Returns
     -------
@@ -56,10 +67,16 @@ def read_annotations(
         As the file holds them, with their line ends and any byte-order mark of brat's texts.
     spans : list of n_texts lists of (start, stop, type)
         In order. A span covers ``text[start:stop]``, however the tool counted, and has no blanks
-        at its edges.
+        at its edges. Spans may overlap.
+    names : list of n_texts str or int
+        Only if `return_names`. In brat, the path from the folder, without ``.ann``. In JSON, the
+        record's ``id``, or if it has none, the text's number from 1.
     """
     annotated = read_export(path, offsets, encoding, as_arguments)
-    return [item.text for item in annotated], [item.spans for item in annotated]
+    texts = [item.text for item in annotated]
+    spans = [item.spans for item in annotated]
+    names = [n if item.name is None else item.name for n, item in enumerate(annotated, start=1)]
+    return (texts, spans, names) if return_names else (texts, spans)
 
 
 def read_export(path: Source, offsets: str, encoding: str, spell: Spelling) -> list[AnnotatedText]:
@@ -84,13 +101,24 @@ def read_export(path: Source, offsets: str, encoding: str, spell: Spelling) -> l
 
 
 def _read_json(file: Text, report: Report) -> Iterator[Document]:
-    file.refuse_other_formats(takes="JSON")
-    records = list(read_records(file, report))
+    records = {place: record for _, place, record in read_objects(file, report)}
     n_records = Counter(
-        tool for tool in _JSON_TOOLS for _, record in records if tool.own_keys(record)
+        tool for tool in _JSON_TOOLS for record in records.values() if tool.own_keys(record)
     )
-    for tool, run in groupby(records, key=lambda pair: _tool_of(pair[0], pair[1], n_records)):
-        yield from tool.read(list(run), report)
+    for tool, run in groupby(
+        records.items(), key=lambda pair: _tool_of(pair[0], pair[1], n_records)
+    ):
+        for document in tool.read(list(run), report):
+            record = records[document.place]
+            # What `write_annotations` wrote says how it counts.
+            count = document.known_count or str(record.get("offsets"))
+            yield document._replace(known_count=count, name=name_of(record))
+
+
+def is_annotated(record: Record) -> bool:
+    """Whether a record is evidently of an annotation tool, whatever was imported along with it."""
+    has_spans = "text" in record and doccano.span_keys(record)
+    return bool(has_spans) or any(tool.own_keys(record) for tool in _JSON_TOOLS)
 
 
 def _tool_of(place: str, record: Record, n_records: Counter[ModuleType]) -> ModuleType:
@@ -138,5 +166,5 @@ def _final_version(versions: list[Version], report: Report) -> AnnotatedText:
         else:
             is_overruling |= earlier_spans != spans
     if is_overruling:
-        report.overruling.append(latest.place)
-    return AnnotatedText(latest.text, spans, latest.place)
+        report.warnings[OVERRULING].append(latest.place)
+    return AnnotatedText(latest.text, spans, latest.place, latest.name)

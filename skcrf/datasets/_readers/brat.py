@@ -3,13 +3,16 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from skcrf._utils.files import Spelling, Text, read_text
 from skcrf.datasets._readers.documents import Document, RawSpan, Report
 
 # A span is "T1<tab>LOC 0 4<tab>Oslo". One in fragments has offsets such as "0 3;4 8". The groups
 # are the type, the first offset, those in between, the last one, and the quotation.
-_TEXT_BOUND = re.compile(r"T\S*\s+(\S+) (\d{1,18}) ((?:\d+; ?\d+ )*)(\d{1,18})(?:\s(.*))?")
+_TEXT_BOUND = re.compile(
+    r"T\S*\s+(\S+) (\d{1,18}) ((?:\d{1,18}; ?\d{1,18} )*)(\d{1,18})(?:\s(.*))?"
+)
 _OTHER_KINDS = re.compile(r"(?:[REAMN]\d\S*|\*)\s|#|$")  # relations, events, attributes, notes
 # brat quotes a CR of the text as it is, so one ends a line only before the next annotation.
 _LINE_END = re.compile(r"\n|\r(?=\S+\t)")
@@ -31,6 +34,12 @@ def text_file(annotation_file: str) -> str:
     """Return the file with the text of a ``.ann`` file, or the name that it should have."""
     stem, _ = os.path.splitext(annotation_file)
     return next(filter(os.path.exists, [stem + ".txt", stem + ".TXT"]), stem + ".txt")
+
+
+def name_under(path: str, file: str) -> str:
+    """Return the name of a text: its file's path from the folder, without the ending."""
+    folder = path if os.path.isdir(path) else Path(path).parent
+    return Path(file).relative_to(folder).with_suffix("").as_posix()
 
 
 def files_under(folder: str, ending: str) -> list[str]:
@@ -73,7 +82,10 @@ def read(path: str, encoding: str, spell: Spelling, report: Report) -> Iterator[
                     "needs its .txt file."
                 )
             text = read_text(source, encoding, spell).content
-            yield Document(file, text, list(_spans(annotations, report)), counts_code_points=True)
+            spans = list(_spans(annotations, report))
+            yield Document(
+                file, text, spans, known_count="code-points", name=name_under(path, file)
+            )
 
 
 def _spans(annotations: Text, report: Report) -> Iterator[RawSpan]:
@@ -82,10 +94,8 @@ def _spans(annotations: Text, report: Report) -> Iterator[RawSpan]:
         place = f"{annotations.name}, line {number}"
         if match := _TEXT_BOUND.fullmatch(line):
             kind, start, gaps, stop, quote = match.groups("")
-            # A span in fragments is read as one. That is right if only blanks lie between them,
-            # which its quotation must show. So if it has none, it gets one that no words fit.
-            quote = quote or (" " if gaps else "")
-            yield RawSpan(int(start), int(stop), kind, quote, place, bool(gaps))
+            inner = tuple(map(int, gaps.replace(";", " ").split()))
+            yield RawSpan(int(start), int(stop), kind, quote, place, inner)
         elif not _OTHER_KINDS.match(line):
             report.add(
                 place, f"{line!r:.100} is no annotation. A span is as in 'T1\\tLOC 0 4\\tOslo'."

@@ -1,11 +1,11 @@
-"""doccano's JSON Lines, which scripts write too: a text, and a list of spans under one key."""
+"""A text, and a list of spans under one key, as doccano, spaCy and scripts write them."""
 
 from collections.abc import Iterator
 
 from skcrf.datasets._readers.documents import Document, Record, Records, Report, spans_of, text_of
 from skcrf.datasets._readers.label_studio import has_regions
 
-_SPAN_KEYS = ("entities", "label", "labels", "spans", "annotations")
+_SPAN_KEYS = ("entities", "label", "labels", "spans", "annotations", "ents")
 
 
 def own_keys(record: Record) -> set[str]:
@@ -38,7 +38,8 @@ def read(records: Records, report: Report) -> Iterator[Document]:
                 )
             # Some versions have the text under "data".
             text = text_of(record, "data" if "data" in record and "text" not in record else "text")
-            yield Document(place, text, found[filled[0]] if filled else [])
+            count = "code-points" if found.keys() == {"ents"} else ""  # Only spaCy has that key.
+            yield Document(place, text, found[filled[0]] if filled else [], known_count=count)
 
 
 def _chosen_keys(record: Record) -> set[str]:
@@ -52,7 +53,8 @@ def _chosen_keys(record: Record) -> set[str]:
     if not keys:
         raise ValueError(
             f"found no list of spans among the keys {[*record]!r:.200}. doccano has them under "
-            "'label' or 'entities', Prodigy under 'spans', and Label Studio under 'annotations'."
+            "'label' or 'entities', Prodigy under 'spans', spaCy under 'ents', and Label Studio "
+            "under 'annotations'."
         )
     if "id" not in record or ("answer" in record and "Comments" not in record):
         return keys  # A script may have written this, so nothing tells which list was imported.

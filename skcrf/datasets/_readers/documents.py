@@ -1,6 +1,7 @@
 """What the reader of each annotation tool gives: documents, and a report of faults."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -11,9 +12,18 @@ from skcrf._utils.checks import is_integer, is_number
 
 Record = dict[str, object]  # an object of JSON
 Records = list[tuple[str, Record]]  # each after its place: the file and line, as errors give them
+Name = str | int  # of a text: its file's name, or its id
 Time = tuple[float, str]  # seconds, and a string that breaks ties
 
 REFUSALS = ("reject", "ignore")  # Prodigy's answers, to a text or to one span
+
+# What a warning says of its places, of which it gives the number and the first.
+SKIPPED = "Skipped {:,} span(s) that are blank or have no label, the first at {}."
+DISCONTINUOUS = "Read {:,} discontinuous span(s) as a span for each fragment, the first at {}."
+OVERRULING = (
+    "{:,} annotation(s), the first at {}, differ from an earlier one of the same task, and "
+    "overrule it. Review those tasks in the tool."
+)
 
 
 class RawSpan(NamedTuple):
@@ -24,7 +34,7 @@ class RawSpan(NamedTuple):
     type: str  # empty if the annotator chose none
     quote: str  # the words that it covers; empty if the tool gives none
     place: str
-    has_gaps: bool = False  # It was written in fragments.
+    gaps: tuple[int, ...] = ()  # If it is in fragments, the offsets between `start` and `stop`.
 
 
 class Document(NamedTuple):
@@ -40,9 +50,9 @@ class Document(NamedTuple):
     task: Hashable = None  # None if the tool gives no id; the document then stands alone.
     time: Time = (-inf, "")
     is_merged: bool = False  # It adds to earlier work on its task, and does not replace it.
-    # Its tool is known to count offsets in code points, as Python does, and not in units of UTF-16.
-    # `offsets.py` then prefers that way of counting.
-    counts_code_points: bool = False
+    # How its tool is known to count offsets, as `offsets=` would name it. That count is preferred.
+    known_count: str = ""
+    name: Name | None = None
 
 
 class Report:
@@ -54,8 +64,7 @@ class Report:
     def __init__(self) -> None:
         self.first_error = ""
         self.same_faults: list[str] = []  # the other places with the first error's fault
-        self.skipped: list[str] = []  # the places of spans that mark nothing
-        self.overruling: list[str] = []  # the places of work that overrules earlier work
+        self.warnings: defaultdict[str, list[str]] = defaultdict(list)  # the places of each
 
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
@@ -85,19 +94,15 @@ class Report:
             raise ValueError(self.first_error)
         # A stacklevel of 4 points past this method, `read_export` and `read_annotations`, at the
         # user's own call.
-        if self.skipped:
-            warnings.warn(
-                f"Skipped {len(self.skipped):,} span(s) that are blank or have no label, the first "
-                f"at {self.skipped[0]}.",
-                stacklevel=4,
-            )
-        if self.overruling:
-            warnings.warn(
-                f"{len(self.overruling):,} annotation(s), the first at {self.overruling[0]}, "
-                "differ from an earlier one of the same task, and overrule it. Review those tasks "
-                "in the tool.",
-                stacklevel=4,
-            )
+        for message, places in self.warnings.items():
+            warnings.warn(message.format(len(places), places[0]), stacklevel=4)
+
+
+def name_of(record: Record) -> Name | None:
+    """Return a record's id. In Label Studio, one that was imported with the data comes first."""
+    data = record.get("data")
+    name = (record | data if isinstance(data, dict) else record).get("id")
+    return name if isinstance(name, str | int) else None
 
 
 def time_of(stamp: object) -> Time:

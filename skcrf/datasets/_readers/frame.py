@@ -1,4 +1,4 @@
-"""Sequences from a table with a row per token."""
+"""Sequences from a table with a row per token, or with a sequence in each row."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ import numpy as np
 
 from skcrf.datasets._readers import listed, zipped
 from skcrf.datasets._readers.columns import Column, is_sentence
+from skcrf.datasets._readers.documents import Report
 from skcrf.datasets._readers.objections import find_objection
+from skcrf.datasets._readers.records import TOKENS, Cells, LabelNames, TagNames, sequences_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Cells = list[object]  # a column's values, with None for those that are missing
-CellsByName = dict[Hashable, Cells]
+CellsByName = dict[Hashable, Cells]  # each column's values, with None for those that are missing
 
 _SAMPLE_SIZE = 1000  # the rows that show whether cells are sentences
 _LISTS = list, tuple, np.ndarray
@@ -27,44 +28,48 @@ _WRITTEN_LIST = re.compile(r"""\[(?:['"{]|\d+[, ]).*\]""", re.DOTALL)  # as a CS
 def from_frame(
     frame: DataFrame,
     *,
-    by: Hashable | list[Hashable],
+    by: Hashable | list[Hashable] | None = None,
     label: Hashable | None,
     columns: Sequence[Hashable] | None = None,
+    label_names: LabelNames | None = None,
 ) -> tuple[list[Cells], list[Cells] | None]:
-    """Cut a pandas table with a row per token into sequences.
+    """Read the sequences of a table, which has a row per token or a sequence in each row.
 
     Parameters
     ----------
-    frame : DataFrame of shape (n_tokens, n_columns)
-        The rows of a sequence stand together and in order. Empty rows may lie between sequences.
-        The index is not read.
-    by : column name, or list of them
-        What identifies a sequence. An empty cell repeats the one above it, so the id need only
-        stand in a sequence's first row.
+    frame : table of pandas, polars or pyarrow, of shape (n_tokens or n_sequences, n_columns)
+        With a row per token, the rows of a sequence stand together and in order, and empty rows
+        may lie between sequences. With a sequence in each row, the cells are lists, as in
+        `read_records`. The index is not read.
+    by : column name, or list of them, default=None
+        What identifies a sequence, in a table with a row per token. An empty cell repeats the one
+        above it, so the id need only stand in a sequence's first row.
     label : column name or None
         The column of the labels. None if the table has no labels.
     columns : list of column names, default=None
         The columns that make the token, the word first. By default all but `by` and `label`; if
-        that is evidently wrong, an error gives the columns to pass.
+        that is evidently wrong, an error gives the columns to pass. With a sequence in each row,
+        the default is ``"tokens"``, or the only column that is left.
+    label_names : list of str, or dict, default=None
+        The name of each integer tag, as in `read_records`. With a row per token it is optional.
 
     Returns
     -------
     X, y
         As in `read_conll`, with the values as the table has them.
     """
-    if not hasattr(frame, "iloc") or frame.ndim != 2:
-        raise TypeError(f"frame must be a pandas DataFrame, found {type(frame).__name__}.")
-    names = list(frame.columns)
-    if len(set(names)) < len(names):
-        raise ValueError(f"frame repeats a column name: {names}. Rename the columns.")
+    table = _cells_by_name(frame)
+    names = list(table)
     # A tuple is the name of one column, under a header of several levels.
-    id_names: list[Hashable] = listed(by, "by") if isinstance(by, list) else [by]
-    label_names = [] if label is None else [label]
+    id_names: list[Hashable] = []
+    if by is not None:
+        id_names = listed(by, "by") if isinstance(by, list) else [by]
+    targets = [] if label is None else [label]
     if columns is None:
-        kept = [name for name in names if name not in id_names + label_names]
+        kept = [name for name in names if name not in id_names + targets]
     else:
         kept = listed(columns, "columns")
-    for name in id_names + label_names + kept:
+    for name in id_names + targets + kept:
         if name not in names:
             raise ValueError(f"frame has no column {name!r}. Choose from {names}.")
     if not kept:
@@ -72,16 +77,18 @@ def from_frame(
     if label is not None and label in kept:
         raise ValueError(f"columns holds the label {label!r}, which gives the answer away.")
 
-    table = {
-        name: column.astype(object).where(column.notna(), None).tolist()
-        for name, column in frame.items()
-    }
+    tag_names = TagNames(label_names)
+    sequences = _sequences(table, id_names) if id_names else []
+    last = table[(kept + targets)[-1]]
+    if by is None or (len(sequences) == len(last) and all(isinstance(x, _LISTS) for x in last)):
+        # Further lists often hold other tags, which would give the answer away.
+        return _by_row(table, kept if columns or len(kept) == 1 else [TOKENS], label, tag_names)
+
     for name in kept[1:] if columns is None else []:
         # pandas makes such a column of a separator at the end of each line.
         if str(name).startswith("Unnamed: ") and all(map(_is_blank, table[name])):
             kept.remove(name)
-    sequences = _sequences(table, id_names)
-    used = {name: table[name] for name in kept + label_names}
+    used = {name: table[name] for name in kept + targets}
     _refuse_whole_sentences(used, kept[0], label, sequences)
     _refuse_empty_cells(used, kept[0], label, sequences)
     values = {name: [[used[name][row] for row in rows] for rows in sequences] for name in used}
@@ -94,7 +101,49 @@ def from_frame(
     # Empty rows make pandas read integer labels as floats.
     if sum(map(len, y)) < len(frame) and all(map(_is_whole, chain(*y))):
         y = [list(map(int, filter(_is_whole, labels))) for labels in y]
+    if label_names is not None:
+        report = Report()
+        for rows, tags in zip(sequences, y, strict=True):
+            with report.at(f"frame, the sequence from row {rows[0]}"):
+                tags[:] = map(tag_names.label, tags)
+        report.finish()
     return X, y
+
+
+def _cells_by_name(frame: DataFrame) -> CellsByName:
+    if hasattr(frame, "iloc") and frame.ndim == 2:
+        table = {
+            name: column.astype(object).where(column.notna(), None).tolist()
+            for name, column in frame.items()
+        }
+    elif hasattr(frame, "to_pydict"):
+        table = frame.to_pydict()
+    elif hasattr(frame, "to_dicts"):
+        table = frame.to_dict(as_series=False)
+    else:
+        raise TypeError(
+            "frame must be a pyarrow Table, or a pandas or polars DataFrame, found "
+            f"{type(frame).__name__}."
+        )
+    if len(table) < len(frame.columns):
+        raise ValueError(f"frame repeats a column name among {[*table]}. Rename the columns.")
+    return table
+
+
+def _by_row(
+    table: CellsByName, columns: list[Hashable], label: Hashable, names: TagNames
+) -> tuple[list[Cells], list[Cells] | None]:
+    """Read a table with a sequence in each row."""
+    if not any(isinstance(cell, _LISTS) for cells in table.values() for cell in cells or [[]]):
+        raise ValueError(
+            "frame has no lists in its cells. If it has a row per token, pass by=, the column that "
+            "identifies a sequence. If a row is a whole sentence, make its cells lists."
+        )
+    records = (
+        (f"frame, row {row}", dict(zip(table, cells, strict=True)))
+        for row, cells in enumerate(zip(*table.values(), strict=True))
+    )
+    return sequences_of(records, columns, label, names, Report(), convert=lambda item: item)
 
 
 def _is_blank(value: object) -> bool:
@@ -114,7 +163,7 @@ def _is_list(value: object) -> bool:
 def _refuse_whole_sentences(
     table: CellsByName, word: Hashable, label: Hashable, sequences: list[list[int]]
 ) -> None:
-    """Refuse a table with a row per sentence.
+    """Refuse sentences that are written as strings, or that `by` would group.
 
     A label is never a list. But a token may be one, and a string may only look like several items,
     so those count only if each sequence has a single row.
@@ -131,11 +180,10 @@ def _refuse_whole_sentences(
         lists = [name for name in table if _is_list(table[name][row])]
         holds_several = word in lists or label in lists or is_sentence(str(words), str(labels))
         if isinstance(labels, _LISTS) or (has_single_rows and holds_several):
-            lists = lists or [word, label]
+            lists = lists or [word]
             raise ValueError(
                 f"frame[{lists[0]!r}].iloc[{row}] is {table[lists[0]][row]!r:.100}, which is a "
-                "whole sentence, but from_frame takes a row per token. Make such cells lists, if "
-                f"they are strings, and pass frame.explode({lists})."
+                "whole sentence. Make such cells lists, if they are strings, and leave out by=."
             )
 
 

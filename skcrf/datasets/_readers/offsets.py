@@ -13,7 +13,7 @@ ranked, by these criteria in turn:
 
 1. The count that the user gave comes first.
 2. A count misses few quotations: in the span's own text, and then in the file.
-3. It is code points, if the tool is known to count those.
+3. It is the count that the tool is known to use, or that the file names.
 4. It gives the file few *oddities*, which are ends of spans inside words or on blanks.
 
 A span takes the best count, or if it has a quotation, the best of those that fit it. If several
@@ -30,9 +30,10 @@ from skcrf._text.characters import kinds_of
 from skcrf._text.tokenizer import Offsets, trimmed
 from skcrf._utils.files import Spelling
 from skcrf._utils.unicode import normalized
-from skcrf.datasets._readers.documents import Document, RawSpan, Report
+from skcrf.datasets._readers.documents import DISCONTINUOUS, SKIPPED, Document, RawSpan, Report
 
 TextSpan = tuple[int, int, str]  # start, stop and type
+Fragments = tuple[Offsets, ...]  # what a span covers: nothing, one stretch of text, or several
 Count = frozenset[str]  # its departures from code points
 
 # The counts by the names that `offsets=` takes, with those that depart least first.
@@ -43,7 +44,6 @@ COUNTS: dict[str, Count] = {
     for unit in ("code-points", "utf-16")
 }
 _NOWHERE = -1  # the index of an offset that lies outside the text, or inside a character
-_BLANK = (0, 0)  # what a span covers if it marks nothing
 # The kinds, as `kinds_of` writes them, of two characters of one word. A script without spaces is
 # not among them, since a word may end anywhere in it.
 _JOINED = re.compile("[wm]w|[^s][mvj]")
@@ -53,7 +53,7 @@ _HANGUL = re.compile("[가-힣\u1100-\u1112]")
 class _Fit(NamedTuple):
     """How a raw span fits its text in one count."""
 
-    indices: Offsets | None  # None if they are outside the text, or miss the quotation
+    fragments: Fragments | None  # None if they are outside the text, or miss the quotation
     n_oddities: int
     is_misquoted: bool = False
 
@@ -66,11 +66,12 @@ def resolve_spans(
     counts = {name: count for name, count in COUNTS.items() if count <= relevant}
     given = COUNTS[offsets] & relevant if offsets in COUNTS else None
     file_fits = [_fits(document, counts) for document in documents]
-    counts_code_points = all(document.counts_code_points for document in documents)
+    claims = {document.known_count for document in documents}
+    known = COUNTS.get(claims.pop()) if len(claims) == 1 else None
     file_ranks = {
         name: (
             sum(fit.is_misquoted for fits in file_fits for fit in fits[name]),
-            counts_code_points and bool(count),
+            known is not None and count != known & relevant,
             sum(fit.n_oddities for fits in file_fits for fit in fits[name]),
         )
         for name, count in counts.items()
@@ -81,15 +82,14 @@ def resolve_spans(
             name: (count != given, sum(fit.is_misquoted for fit in fits[name]), *file_ranks[name])
             for name, count in counts.items()
         }
-        spans = set()
+        spans: set[TextSpan] = set()
         for i, span in enumerate(document.spans):
-            options = {name: fits[name][i].indices for name in counts}
+            options = {name: fits[name][i].fragments for name in counts}
             with report.at(span.place):
-                indices = _best(document.text, span, options, ranks, spell) if span.type else _BLANK
-                if indices == _BLANK:
-                    report.skipped.append(span.place)
-                else:
-                    spans.add((*indices, span.type))
+                fragments = _best(document.text, span, options, ranks, spell) if span.type else ()
+                spans.update((start, stop, span.type) for start, stop in fragments)
+                if len(fragments) != 1:
+                    report.warnings[DISCONTINUOUS if fragments else SKIPPED].append(span.place)
         yield document, sorted(spans)
 
 
@@ -144,22 +144,41 @@ def _composes(text: str, index: int) -> bool:
 
 
 def _fit(text: str, span: RawSpan, indices: Sequence[int], are_blanks_odd: bool) -> _Fit:
-    start = stop = _NOWHERE
-    if 0 <= span.start <= span.stop < len(indices):
-        start = indices[span.start]
-        stop = indices[span.stop]
-    if _NOWHERE in (start, stop) or (span.quote and not _is_quoted(text[start:stop], span.quote)):
+    edges = [
+        indices[offset] if 0 <= offset < len(indices) else _NOWHERE
+        for offset in (span.start, *span.gaps, span.stop)
+    ]
+    pieces = list(zip(edges[::2], edges[1::2], strict=True))
+    words = " ".join(text[start:stop] for start, stop in pieces)
+    is_inside = all(0 <= start <= stop for start, stop in pieces)
+    if not is_inside or (span.quote and not _is_quoted(words, span.quote)):
         # A span that does not fit at all is worse than one with two odd ends.
         return _Fit(None, n_oddities=3, is_misquoted=bool(span.quote))
+    fragments = _joined(text, pieces)
+    if not fragments:
+        return _Fit((), n_oddities=are_blanks_odd)
+    start = min(edges)
+    stop = max(edges)
     first, last = trimmed(text, start, stop)
-    if first == last:
-        return _Fit(_BLANK, n_oddities=are_blanks_odd)
     has_odd_start = (are_blanks_odd and first > start) or _is_in_word(text, first)
     # Korean joins a particle to the end of most names.
     stops_in_word = _is_in_word(text, last) and not _HANGUL.match(text, last)
     # One space at the end says nothing, since a double click selects it with its word.
     has_odd_stop = stops_in_word or (are_blanks_odd and text[last:stop] not in ("", " "))
-    return _Fit((first, last), n_oddities=has_odd_start + has_odd_stop)
+    return _Fit(fragments, n_oddities=has_odd_start + has_odd_stop)
+
+
+def _joined(text: str, pieces: list[Offsets]) -> Fragments:
+    """Trim the pieces of a span, and join those with only blanks between, as at a line break."""
+    fragments: list[Offsets] = []
+    for start, stop in sorted(trimmed(text, *piece) for piece in pieces):
+        if start == stop:
+            continue
+        if fragments and set(kinds_of(text[fragments[-1][1] : start])) <= {"s"}:
+            start, earlier_stop = fragments.pop()
+            stop = max(stop, earlier_stop)
+        fragments.append((start, stop))
+    return tuple(fragments)
 
 
 def _is_in_word(text: str, index: int) -> bool:
@@ -178,32 +197,32 @@ def _letters(words: str) -> str:
 def _best(
     text: str,
     span: RawSpan,
-    options: dict[str, Offsets | None],
+    options: dict[str, Fragments | None],
     ranks: Mapping[str, tuple[int, ...]],
     spell: Spelling,
-) -> Offsets:
-    """Return the span's indices in the counts of the lowest rank, which must agree.
+) -> Fragments:
+    """Return the span's fragments in the counts of the lowest rank, which must agree.
 
     `options` and `ranks` go by the name of the count.
     """
-    names = [name for name in options if span.quote and options[name]] or list(options)
+    names = [name for name in options if span.quote and options[name] is not None] or list(options)
     lowest = min(ranks[name] for name in names)
     best = {name: options[name] for name in names if ranks[name] == lowest}
     if len(set(best.values())) > 1:
         choices = ", ".join(
-            f"{spell(offsets=name)} gives {text[slice(*indices or _BLANK)]!r:.60}"
-            for name, indices in best.items()
+            f"{spell(offsets=name)} gives {' '.join(text[a:b] for a, b in fragments or ())!r:.60}"
+            for name, fragments in best.items()
         )
         raise ValueError(
             f"{_described(text, span)} can be counted in ways that fit the file equally well: "
             f"{choices}. Pass the one that is right: doccano counts in UTF-16, and Python in code "
             "points."
         )
-    name, indices = best.popitem()
-    if indices is None:
+    name, fragments = best.popitem()
+    if fragments is None:
         counted = f", counted as by {spell(offsets=name)}," if len(options) > 1 else ""
         raise ValueError(f"{_described(text, span)}{counted} {_misfit(text, span)}")
-    return indices
+    return fragments
 
 
 def _described(text: str, span: RawSpan) -> str:
@@ -212,8 +231,6 @@ def _described(text: str, span: RawSpan) -> str:
 
 def _misfit(text: str, span: RawSpan) -> str:
     """Return the cause and the remedy for a span that is nowhere in its text."""
-    if span.has_gaps:
-        return "is discontinuous. Make each fragment a span, or one span of them all."
     if span.quote and 0 <= span.start <= span.stop <= len(text):
         cause = f"quotes {span.quote!r:.80}, but the text has {text[span.start : span.stop]!r:.80}"
     else:

@@ -43,13 +43,15 @@ def read(records: Records, report: Report) -> Iterator[Document]:
                 task=str(record["_input_hash"]) if "_input_hash" in record else None,
                 time=time_of(record.get("_timestamp")),
                 is_merged=True,
-                counts_code_points=bool(own_keys(record)) or _is_from_skcrf(spans),
+                known_count="code-points" if own_keys(record) or _are_from_python(spans) else "",
             )
 
 
-def _is_from_skcrf(spans: object) -> bool:
-    """Whether ``skcrf tag`` may have written these spans, each of which then has a probability."""
-    return isinstance(spans, list) and all("probability" in span for span in spans)
+def _are_from_python(spans: object) -> bool:
+    """Whether each span is tied to tokens, or has a probability as from ``skcrf tag``."""
+    return isinstance(spans, list) and all(
+        "token_start" in span or "probability" in span for span in spans
+    )
 
 
 def _is_yes_or_no(record: Record, spans: object) -> bool:

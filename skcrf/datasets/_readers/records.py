@@ -1,75 +1,135 @@
-"""The objects of a JSON array or of JSON Lines, each with its place in the file."""
+"""Records with a list of tokens and a list of tags, as the data sets of Hugging Face have them."""
 
-import json
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from skcrf._utils.files import Text
-from skcrf.datasets._readers.documents import Record, Report
+from skcrf._data.labels import ANY
+from skcrf._data.ragged import is_ordered
+from skcrf._utils.checks import is_integer, is_number
+from skcrf._utils.files import Source, Spelling, as_arguments, read_text
+from skcrf._utils.typing import Label
+from skcrf.datasets._readers import listed, zipped
+from skcrf.datasets._readers.documents import Report
+from skcrf.datasets._readers.json_objects import read_objects
 
-# What comes before the next value in an array, and in a series of objects.
-_BEFORE_ITEM = re.compile(r"\s*+[\[,]?+\s*+(?=[^\]])")
-_BEFORE_OBJECT = re.compile(r"\s*+(?=.)")
+Cells = list[object]
+LabelNames = Iterable[Label] | Mapping[int, Label] | Mapping[str, Label]
+Key = TypeVar("Key", bound=Hashable)
+
+TOKENS = "tokens"
+TAGS = "ner_tags"
+_UNLABELLED = -100  # the tag that PyTorch's losses pass over
 
 
 def read_records(
-    file: Text, report: Report, *, by_line: bool = False
-) -> Iterator[tuple[str, Record]]:
-    """Yield each object, after its place. The first line shows the layout, unless `by_line`."""
-    first_line = "" if by_line else "".join(file.head()[:1])
-    if first_line.startswith("[") or first_line == "{":
-        values = _items(file, report, in_array=first_line != "{")
-    else:
-        values = _lines(file, report)
-    previous_line = 0
-    for number, (line, value) in enumerate(values, start=1):
-        # Label Studio writes all its tasks on one line.
-        place = _place(file, line) + (f", record {number}" if line == previous_line else "")
-        previous_line = line
-        if isinstance(value, dict):
-            yield place, value
-        else:
-            report.add(place, f"found {value!r:.80} where an object belongs. Give each text one.")
+    path: Source,
+    *,
+    label: str | None = TAGS,
+    columns: Sequence[str] = (TOKENS,),
+    label_names: LabelNames | None = None,
+    encoding: str = "utf-8",
+) -> tuple[list[Cells], list[Cells] | None]:
+    """Read JSON or JSON Lines with a sequence in each record, as Hugging Face's data sets have it.
+
+    Parameters
+    ----------
+    path : path or binary file
+        It may end in ``.gz``.
+    label : str or None, default="ner_tags"
+        The key of the list of tags. None if the file has no labels.
+    columns : list of str, default=("tokens",)
+        The keys of the lists that make the token, the word first. Numbers become strings.
+    label_names : list of str, or dict, default=None
+        The name of each integer tag, as in ``dataset.features["ner_tags"].feature.names`` or a
+        model's ``id2label``. Integer tags need it: pass ``range(n_labels)`` to keep them as they
+        are. The tag -100 becomes `skcrf.ANY`.
+    encoding : str, default="utf-8"
+
+    Returns
+    -------
+    X, y
+        As in `read_conll`, with a sequence for each record.
+    """
+    report = Report()
+    objects = read_objects(read_text(path, encoding), report)
+    records = ((place, record) for _, place, record in objects)
+    return sequences_of(records, listed(columns, "columns"), label, TagNames(label_names), report)
 
 
-def _place(file: Text, line: int) -> str:
-    return f"{file.name}, line {file.n_before + line}"
+class TagNames:
+    """Turns the tags of a data set into labels."""
+
+    def __init__(self, label_names: LabelNames | None, spell: Spelling = as_arguments) -> None:
+        self._spell = spell
+        self._names: dict[int, object] = {}
+        if isinstance(label_names, Mapping):  # In JSON, the keys of id2label are strings.
+            self._names = {int(tag): name for tag, name in label_names.items()}
+        elif is_ordered(label_names):
+            self._names = dict(enumerate(label_names))
+        elif label_names is not None:
+            raise TypeError(f"label_names must be a list of names, found {label_names!r:.80}.")
+
+    def label(self, tag: object) -> object:
+        names = self._names
+        if is_integer(tag) and (tag in names or tag == _UNLABELLED):
+            return names.get(tag, ANY)
+        if isinstance(tag, str) and tag.strip() and (not names or tag in names.values()):
+            return tag
+        if not (is_integer(tag) or (names and isinstance(tag, str))):
+            raise ValueError(
+                f"found the tag {tag!r:.80}. Each is a name or an integer, and -100 if unknown."
+            )
+        raise ValueError(
+            f"the tag {tag!r:.80} has no name among the {len(names)} given. Name all tags in the "
+            f"order of their numbers, as in {self._spell(label_names=['O', 'B-PER', 'I-PER'])}."
+        )
 
 
-def _lines(file: Text, report: Report) -> Iterator[tuple[int, object]]:
-    """Yield the value on each line, after the line's number."""
-    for line, content in enumerate(file.lines, start=1):
-        try:
-            if content.strip():
-                yield line, json.loads(content)
-        except (ValueError, RecursionError) as error:
-            _report_syntax(error, file, line, report)
+def sequences_of(
+    records: Iterable[tuple[str, Mapping[Key, object]]],
+    columns: list[Key],
+    label: Key | None,
+    names: TagNames,
+    report: Report,
+    convert: Callable[[object], object] = str,
+) -> tuple[list[Cells], list[Cells] | None]:
+    """Return the tokens and the labels of the records, each of which comes after its place.
+
+    By default the parts of a token are converted to strings, as `TokenFeaturizer` needs them.
+    """
+    if label in columns:
+        raise ValueError(f"The columns hold the label {label!r}, which gives the answer away.")
+    X: list[Cells] = []
+    y = []
+    for place, record in records:
+        with report.at(place):
+            lists = {key: _list_of(record, key) for key in [*columns, label] if key is not None}
+            lengths = {key: len(items) for key, items in lists.items()}
+            if len(set(lengths.values())) > 1:
+                raise ValueError(
+                    f"the lists have the lengths {lengths}. Give each an item for every token."
+                )
+            X += zipped([[list(map(convert, lists[key]))] for key in columns])
+            if label is not None:
+                y.append(list(map(names.label, lists[label])))
+    report.finish()
+    return X, None if label is None else y
 
 
-def _items(file: Text, report: Report, in_array: bool) -> Iterator[tuple[int, object]]:
-    """Yield the items of an array, or the objects of JSON Lines that an editor has indented."""
-    content = "\n".join(file.lines)
-    decoder = json.JSONDecoder()
-    line = 1
-    start = end = 0  # of the item before
-    try:
-        if in_array:
-            json.loads(content)  # This checks the commas and brackets, but tells no places.
-        while gap := (_BEFORE_ITEM if in_array else _BEFORE_OBJECT).match(content, end):
-            line += content.count("\n", start, gap.end())
-            start = gap.end()
-            item, end = decoder.raw_decode(content, start)
-            yield line, item
-    except (ValueError, RecursionError) as error:
-        _report_syntax(error, file, 1, report)
-
-
-def _report_syntax(error: Exception, file: Text, line: int, report: Report) -> None:
-    """Report the parser's error in what starts at `line`."""
-    cause = "it is nested too deeply, or a number is too long"
-    if isinstance(error, json.JSONDecodeError):
-        near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
-        cause = f"{error.msg}, column {error.colno}, near {near!r}"
-        line += error.lineno - 1
-    message = f"this is not valid JSON ({cause}). Export it again, as JSON or JSONL."
-    report.add(_place(file, line), message)
+def _list_of(record: Mapping[Key, object], key: Key) -> Cells:
+    if key not in record:
+        raise ValueError(
+            f"found no {key!r} among the keys {[*record]!r:.200}. Name the label and the columns "
+            "that every record has."
+        )
+    value = record[key]
+    items = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(items, list | tuple):
+        raise ValueError(f"{key!r} is {value!r:.80}. Make it a list with an item for each token.")
+    for position, item in enumerate(items):
+        if not (isinstance(item, str) or is_number(item)):
+            raise ValueError(
+                f"item {position} of {key!r} is {item!r:.80}. Give each sequence a record, with a "
+                "string or a number for each token."
+            )
+    return list(items)

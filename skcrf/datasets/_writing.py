@@ -1,0 +1,153 @@
+"""`write_annotations`, and the files of brat. The JSON of other tools is made in `_tasks`."""
+
+import gzip
+import math
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from skcrf._data.labels import as_list, plain
+from skcrf._data.ragged import iter_sequences
+from skcrf._data.spans import GivenSpan, Span, checked_span
+from skcrf._text.tagged import TaggedText
+from skcrf._text.tokenizer import read_texts, trimmed
+from skcrf._utils.atomic import check_replaceable, replace_file
+from skcrf._utils.checks import check, is_integer, one_of
+from skcrf._utils.unicode import normalized
+from skcrf.datasets._readers.documents import Name
+from skcrf.datasets._tasks import as_task, file_parts
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# A part of a path that stays inside its folder on any system, and is not hidden.
+_FILE_NAME = re.compile(r"(?!\.)[^\\:\x00-\x1f]+")
+# An annotation of brat's has one line, so its span has a fragment for each line that it covers.
+_FRAGMENT = re.compile(r"\S(?:[^\n-\r\x1c-\x1e\x85\u2028\u2029]*\S)?")
+
+
+def write_annotations(
+    path: str | os.PathLike[str],
+    texts: Iterable[str],
+    spans: Iterable[Iterable[GivenSpan]],
+    *,
+    format: str,
+    names: Iterable[Name] | None = None,
+) -> None:
+    """Write texts and their spans for an annotation tool. `read_annotations` reads them back.
+
+    What the format cannot hold is refused before anything is written.
+
+    Parameters
+    ----------
+    path : path
+        For brat, a folder that is new or empty. Otherwise a file, which may end in ``.gz``, and
+        which replaces an earlier one in a single step.
+    texts : list of n_texts str
+    spans : list of n_texts lists of (start, stop, type)
+        As `SpanTagger` takes or predicts them. They may overlap, and their types are strings.
+        Blanks at their edges are trimmed. Prodigy and Label Studio get their probabilities too.
+    format : {"brat", "doccano", "prodigy", "label-studio"}
+    names : list of n_texts str or int, default=None
+        The ``id`` of each text, or in brat its files' path from the folder, without the ending.
+        No two may be the same. By default brat's files are numbered from 1.
+    """
+    check("format", format, one_of("brat", "doccano", "prodigy", "label-studio"))
+    path = os.fspath(path)
+    texts = read_texts(texts)
+    given = list(iter_sequences(spans, "spans"))
+    numbers = [str(n).zfill(len(str(len(texts)))) for n in range(1, len(texts) + 1)]
+    ids = as_list(numbers if names is None else names, "names", "Give one for each text.")
+    if not len(texts) == len(given) == len(ids):
+        raise ValueError(
+            f"There are {len(texts)} texts, {len(given)} entries in spans and {len(ids)} names. "
+            "Give a list of spans for each text, and a name for each or for none."
+        )
+    is_brat = format == "brat"
+    _check_names(ids, is_brat)
+    tagged = [_checked(text, given[index], index, is_brat) for index, text in enumerate(texts)]
+    if is_brat:
+        _write_brat(Path(path), tagged, ids)
+        return
+    tasks = (
+        as_task(format, own, {} if names is None else {"id": plain(name)})
+        for own, name in zip(tagged, ids, strict=True)
+    )
+    content = "".join(file_parts([tasks], format)).encode()
+    check_replaceable(path)
+    replace_file(path, gzip.compress(content) if path.lower().endswith(".gz") else content)
+
+
+def _check_names(names: list[Name], is_brat: bool) -> None:
+    first_with: dict[Name, int] = {}
+    for index, name in enumerate(names):
+        start = f"The name of texts[{index}], {name!r:.80},"
+        if not (isinstance(name, str) or is_integer(name)):
+            raise TypeError(f"{start} must be a string or an integer.")
+        if is_brat and not all(map(_FILE_NAME.fullmatch, str(name).split("/"))):
+            raise ValueError(
+                f"{start} is no path inside the folder. Give one such as 'notes/17', with no "
+                "backslash, colon or control character, and no part that is empty or starts with "
+                "a dot."
+            )
+        # To some file systems, names that differ in case or in how accents are composed are one.
+        key = normalized("NFC", str(name)).casefold() if is_brat else name
+        if first_with.setdefault(key, index) != index:
+            raise ValueError(f"{start} collides with that of texts[{first_with[key]}]. Change one.")
+
+
+def _checked(text: str, spans: object, index: int, is_brat: bool) -> TaggedText:
+    """Return the spans of ``texts[index]`` in order, each once, if they would read back."""
+    if _SURROGATE.search(text):
+        raise ValueError(f"texts[{index}] has a lone surrogate, which UTF-8 lacks. Replace it.")
+    if not isinstance(spans, Iterable):
+        raise TypeError(f"spans[{index}] must be a list of spans, found {spans!r:.80}.")
+    found = {}
+    for position, span in enumerate(spans):
+        place = f"spans[{index}][{position}]"
+        start, stop, kind = checked_span(span, place, "Give a list of spans for each text.")
+        if not (isinstance(kind, str) and kind and kind == kind.strip()):
+            raise ValueError(
+                f"{place} has the type {kind!r:.80}, which the file cannot hold. Make it a string "
+                "without blanks at its edges, or leave the span out."
+            )
+        if is_brat and len(kind.split()) > 1:
+            raise ValueError(
+                f"{place} has the type {kind!r:.80}, but brat's types have no blanks. Write _ for "
+                "them, or choose another format."
+            )
+        is_inside = 0 <= start < stop <= len(text)
+        first, last = trimmed(text, int(start), int(stop)) if is_inside else (0, 0)
+        if first == last:
+            raise ValueError(
+                f"{place} is {span!r:.80}, but must have 0 <= start < stop <= {len(text)}, and "
+                "cover more than blanks. Correct it or remove it."
+            )
+        found[first, last, kind] = float(getattr(span, "probability", math.nan))
+    return TaggedText([Span(*key, found[key]) for key in sorted(found)], text)
+
+
+def _write_brat(folder: Path, tagged: list[TaggedText], names: list[Name]) -> None:
+    # Earlier files would be read along with the new ones, or lose their relations and notes.
+    if folder.exists() and any(name[0] != "." for name in os.listdir(folder)):
+        raise ValueError(f"{folder} is not empty. Name a new or an empty folder for brat's files.")
+    folder.mkdir(exist_ok=True)
+    # The files are moved into place only once all are written, so that a failure leaves none.
+    with TemporaryDirectory(prefix=".skcrf-", dir=folder) as draft:
+        for spans, name in zip(tagged, names, strict=True):
+            Path(draft, str(name)).parent.mkdir(parents=True, exist_ok=True)
+            Path(draft, f"{name}.txt").write_bytes(spans.text.encode())
+            Path(draft, f"{name}.ann").write_bytes(_standoff(spans).encode())
+        for name in os.listdir(draft):
+            Path(draft, name).rename(folder / name)
+
+
+def _standoff(spans: TaggedText) -> str:
+    """Return the content of a ``.ann`` file."""
+    lines = []
+    for number, (start, stop, kind, _) in enumerate(spans, start=1):
+        fragments = list(_FRAGMENT.finditer(spans.text, start, stop))
+        offsets = ";".join(f"{fragment.start()} {fragment.end()}" for fragment in fragments)
+        quote = " ".join(fragment[0] for fragment in fragments)
+        lines.append(f"T{number}\t{kind} {offsets}\t{quote}\n")
+    return "".join(lines)
