@@ -28,6 +28,9 @@ def test_train_evaluate_and_tag(run, tmp_path, name, write):
     tagged = list(map(json.loads, run(f"tag new {name}")[1].splitlines()))
     assert len(tagged) == len(RECORDS)
     assert tagged[1] == RECORDS[1] | {"predicted": ["O", "B-LOC"]}
+    (tmp_path / name).write_text(write(RECORDS)[1:])
+    for command in f"tag new {name}", f"train {name} -o new {NAMES}":
+        assert f"{name}, line 1: this is not valid JSON" in run(command)[2]
     assert run("tag new --format conll", "in\nOslo\n")[1] == "in\tO\nOslo\tB-LOC\n"
 
 

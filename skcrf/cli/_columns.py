@@ -28,7 +28,7 @@ class FileLayout(NamedTuple):
 
     @property
     def is_of_records(self) -> bool:
-        return isinstance(self.label, str) and bool(self.width)
+        return isinstance(self.label, str) and bool(self.columns and self.width)
 
 
 class TokenFile(NamedTuple):

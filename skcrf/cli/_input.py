@@ -85,10 +85,14 @@ def is_named_as(options: Namespace, endings: tuple[str, ...]) -> bool:
     return options.file.lower().removesuffix(".gz").endswith(endings)
 
 
-def holds_records(options: Namespace, key: str) -> bool:
-    """Whether FILE is named as JSON, and starts with a record that has its tokens under `key`."""
-    if not (is_named_as(options, _JSON_ENDINGS) and os.path.isfile(options.file)):
-        return False
+def holds_records(options: Namespace, key: str, is_expected: bool) -> bool:
+    """Whether FILE is JSON that starts with a record whose tokens are under `key`.
+
+    If records are expected, any JSON and standard input count, so that a fault is named as theirs.
+    """
+    is_json = is_named_as(options, _JSON_ENDINGS)
+    if is_expected or not (is_json and os.path.isfile(options.file)):  # A pipe is read only once.
+        return is_expected and (is_json or options.file == "-")
     # A first part has whole lines, but only the whole of an array or of indented JSON can be read.
     is_whole = is_named_as(options, (".json",))
     for part in islice([read_whole(options)] if is_whole else read_in_parts(options, "line"), 1):

@@ -17,7 +17,7 @@ class RecordReader:
 
     def __init__(self, options: Namespace, trained: FileLayout) -> None:
         self._options = options
-        self._is_usual = trained.is_of_records
+        self._was_trained_on_records = trained.is_of_records
         if not trained.is_of_records:
             trained = FileLayout(TAGS, [TOKENS])
         self.label = str(trained.label if options.label is None else options.label)
@@ -26,8 +26,9 @@ class RecordReader:
     def suits_file(self) -> bool:
         """Whether FILE holds records. If so, that becomes its format."""
         options = self._options
-        is_usual = self._is_usual and options.file == "-" and options.separator is None
-        if not options.format and (is_usual or holds_records(options, self.columns[0])):
+        is_expected = self._was_trained_on_records or bool(options.label_names)
+        is_open = not options.format and options.separator is None
+        if is_open and holds_records(options, self.columns[0], is_expected):
             options.format = "records"
         return options.format == "records"
 

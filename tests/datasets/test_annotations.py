@@ -285,7 +285,7 @@ def test_names_are_ids_or_else_numbers(tmp_path):
     records = [
         {"id": "a", "text": "a", "label": []},
         {"text": "b", "label": []},
-        {"id": 7, "data": {"text": "c"}, **done},
+        {"id": 7.0, "data": {"text": "c"}, **done},
         {"id": 8, "data": {"text": "d", "id": "imported"}, **done},
     ]
     (tmp_path / "a.json").write_text(json.dumps(records))

@@ -42,6 +42,13 @@ def test_other_keys_and_tags():
     assert read(named, label="t", columns="w") == ([["a", "b"]], [["O", ANY]])
 
 
+def test_integers_that_became_strings_or_floats_are_still_numbers():
+    content = '{"tokens": ["a", "b", "c"], "ner_tags": ["1", 0.0, "-100"]}'
+    assert read(content, label_names=NAMES)[1] == [["B-LOC", "O", ANY]]
+    with pytest.raises(ValueError, match="the tag '1' has no name"):
+        read(content)
+
+
 def test_integer_tags_need_names():
     with pytest.raises(ValueError, match=r"line 1: the tag 0 has no name.*label_names=\["):
         read(as_lines(RECORDS))
@@ -62,7 +69,7 @@ def test_integer_tags_need_names():
         ('{"tokens": [["a"]], "ner_tags": [[0]]}', "Give each sequence a record"),
         ('{"tokens": ["a"], "ner_tags": [2]}', "the tag 2 has no name"),
         ('{"tokens": ["a"], "ner_tags": [-1]}', "the tag -1 has no name"),
-        ('{"tokens": ["a"], "ner_tags": ["1"]}', "the tag '1' has no name"),
+        ('{"tokens": ["a"], "ner_tags": ["LOC"]}', "the tag 'LOC' has no name"),
         ('{"tokens": ["a"], "ner_tags": [true]}', "is True"),
         ('{"tokens": ["a"], "ner_tags": [0.5]}', "found the tag 0.5"),
     ],

@@ -102,7 +102,9 @@ def name_of(record: Record) -> Name | None:
     """Return a record's id. In Label Studio, one that was imported with the data comes first."""
     data = record.get("data")
     name = (record | data if isinstance(data, dict) else record).get("id")
-    return name if isinstance(name, str | int) else None
+    if is_number(name) and name % 1 == 0:  # pandas may have turned it into a float.
+        return int(name)
+    return name if isinstance(name, str) else None
 
 
 def time_of(stamp: object) -> Time:

@@ -82,7 +82,8 @@ def from_frame(
     last = table[(kept + targets)[-1]]
     if by is None or (len(sequences) == len(last) and all(isinstance(x, _LISTS) for x in last)):
         # Further lists often hold other tags, which would give the answer away.
-        return _by_row(table, kept if columns or len(kept) == 1 else [TOKENS], label, tag_names)
+        is_chosen = columns is not None or len(kept) == 1
+        return _by_row(table, kept if is_chosen else [TOKENS], label, tag_names)
 
     for name in kept[1:] if columns is None else []:
         # pandas makes such a column of a separator at the end of each line.

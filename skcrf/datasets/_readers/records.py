@@ -1,11 +1,12 @@
 """Records with a list of tokens and a list of tags, as the data sets of Hugging Face have them."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from skcrf._data.labels import ANY
 from skcrf._data.ragged import is_ordered
-from skcrf._utils.checks import is_integer, is_number
+from skcrf._utils.checks import is_number
 from skcrf._utils.files import Source, Spelling, as_arguments, read_text
 from skcrf._utils.typing import Label
 from skcrf.datasets._readers import listed, zipped
@@ -19,6 +20,7 @@ Key = TypeVar("Key", bound=Hashable)
 TOKENS = "tokens"
 TAGS = "ner_tags"
 _UNLABELLED = -100  # the tag that PyTorch's losses pass over
+_NUMBER = re.compile(r"(-?\d{1,18})(?:\.0)?")  # An integer may have become a string or a float.
 
 
 def read_records(
@@ -71,14 +73,17 @@ class TagNames:
 
     def label(self, tag: object) -> object:
         names = self._names
-        if is_integer(tag) and (tag in names or tag == _UNLABELLED):
-            return names.get(tag, ANY)
-        if isinstance(tag, str) and tag.strip() and (not names or tag in names.values()):
+        if isinstance(tag, str) and tag in names.values():
             return tag
-        if not (is_integer(tag) or (names and isinstance(tag, str))):
+        if number := _NUMBER.fullmatch(str(tag)):
+            if int(number[1]) in names or int(number[1]) == _UNLABELLED:
+                return names.get(int(number[1]), ANY)
+        elif not (isinstance(tag, str) and tag.strip()):
             raise ValueError(
                 f"found the tag {tag!r:.80}. Each is a name or an integer, and -100 if unknown."
             )
+        elif not names:
+            return tag
         raise ValueError(
             f"the tag {tag!r:.80} has no name among the {len(names)} given. Name all tags in the "
             f"order of their numbers, as in {self._spell(label_names=['O', 'B-PER', 'I-PER'])}."
