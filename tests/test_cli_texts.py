@@ -141,7 +141,6 @@ def test_output_comes_before_the_input_ends(trained, model, text):
     [
         ("train a.jsonl -o new --label 1", "", "--label is not for"),
         ("train - -o new --format annotations", '{"text": "a", "label": []}', "no spans"),
-        ("tag spans --confidence", "", "--confidence is not for"),
         ("tag spans", '{"text": "a"}', "--format annotations"),
         ("tag spans --format annotations", '[{"text": "a"}]', "from each line"),
         ("tag spans --format annotations", '{"body": "a"}', "line 1: found {'body'"),

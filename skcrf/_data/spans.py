@@ -49,7 +49,7 @@ class Span(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """A span that tags or an annotation mark, which has no probability."""
+    """A span that tags or an annotation mark, which has no probability. Its type may be ANY."""
 
     start: int
     stop: int

@@ -116,11 +116,12 @@ def _parser() -> argparse.ArgumentParser:
     tag("file", metavar="FILE", nargs="?", default="-", help=_TO_TAG)
     for add in (train, evaluate):
         add("file", metavar="FILE", help=file)
-        add("--offsets", metavar="COUNT", help=_OFFSETS)
+        add("--unknown", metavar="TYPE", help="the type that marks text that nobody annotated")
     train("-o", "--output", metavar="MODEL", required=True, help="where to save the model")
     for add in (train, tag, evaluate):
         label = "the last, upos or ner_tags" if add is train else "as in training"
         columns = "all but the label, form or tokens" if add is train else "as in training"
+        add("--offsets", metavar="COUNT", help=_OFFSETS)
         add("--format", choices=_FORMATS, help=_FORMAT)
         add("--separator", help="between the fields of a token in tagged text (default: /)")
         add("--label", metavar="COLUMN", type=_parse_label, help=f"{_LABEL} (default: {label})")
@@ -132,7 +133,8 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="write only the word, the given label and the predicted one",
     )
-    tag("--confidence", action="store_true", help="add the probability of each token's label")
+    tag("--confidence", action="store_true", help="add the probabilities of each token")
+    tag("--known", metavar="EXPORT", help="annotations of some of the texts, whose spans are fixed")
     tag(
         "--tool",
         choices=["prodigy", "doccano", "label-studio", "brat"],
@@ -144,6 +146,17 @@ def _parser() -> argparse.ArgumentParser:
     evaluate("--runs", action="store_true", help="score each run of one plain label as an entity")
     evaluate("--errors", action="store_true", help="list each error with its place")
     evaluate("--json", action="store_true", help="write JSON in place of tables")
+    for flag, metavar, what in [
+        ("--gazetteer", "NAME=FILE", "a list with an entry on each line"),
+        ("--pattern", "NAME=REGEX", "a regular expression on the raw text"),
+    ]:
+        summary = f"{what}, whose matches become features; it may be repeated"
+        train(flag, metavar=metavar, type=_parse_named, action="append", help=summary)
+    train("--blanks", action="store_true", help="use the blanks and line breaks between tokens")
+    train("--overlaps", choices=["nested", "longest"], help="which to learn (default: nested)")
+    train(
+        "--calibrate", metavar="EXPORT", help="held-out annotations to calibrate probabilities on"
+    )
     train(
         "--embeddings",
         metavar="NAME",
@@ -156,6 +169,13 @@ def _parser() -> argparse.ArgumentParser:
     train("--n-jobs", type=int, help="threads; -1 is one per core (default: 1)")
     train("-q", "--quiet", action="store_true", help="show no progress on standard error")
     return parser
+
+
+def _parse_named(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name.isidentifier() and value):  # A regular expression may have an "=" of its own.
+        raise argparse.ArgumentTypeError(f"{text!r} does not start with a name and =, as in city=")
+    return name, value
 
 
 def _parse_names(text: str) -> list[str]:

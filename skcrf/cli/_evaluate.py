@@ -45,7 +45,7 @@ def evaluate(options: Namespace) -> None:
 
 def _judge_texts(model: TextModel, options: Namespace) -> tuple[Record, list[Record]]:
     """Return the scores and the errors."""
-    texts, true, _, _ = zip(*read_annotated(options), strict=True)
+    texts, true = read_annotated(options.file, options)
     predicted = model.predict_spans(texts)
     report = metrics.entity_classification_report(
         true, predicted, digits=4, zero_division=0, output_dict=options.json

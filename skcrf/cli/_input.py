@@ -11,9 +11,11 @@ from contextlib import suppress
 from itertools import islice
 from typing import BinaryIO
 
+from skcrf._data.labels import ANY
+from skcrf._data.spans import Chunk
 from skcrf._utils.files import Text, read_parts, read_text
 from skcrf.datasets._readers import brat, listed
-from skcrf.datasets._readers.annotations import AnnotatedText, is_annotated, read_export
+from skcrf.datasets._readers.annotations import is_annotated, read_export
 from skcrf.datasets._readers.documents import Name, Report
 from skcrf.datasets._readers.json_objects import read_objects
 
@@ -36,17 +38,17 @@ def _stdin() -> BinaryIO:
     return sys.stdin.buffer
 
 
-def _source(options: Namespace) -> str | BinaryIO:
-    return _stdin() if options.file == "-" else options.file
+def _source(path: str) -> str | BinaryIO:
+    return _stdin() if path == "-" else path
 
 
 def read_whole(options: Namespace) -> Text:
-    return read_text(_source(options), options.encoding, as_flags)
+    return read_text(_source(options.file), options.encoding, as_flags)
 
 
 def read_in_parts(options: Namespace, unit: str, least: int = 0) -> Iterator[Text]:
     """Yield whole lines or sentences as they arrive, but first at `least` so many characters."""
-    return read_parts(_source(options), options.encoding, as_flags, unit, least)
+    return read_parts(_source(options.file), options.encoding, as_flags, unit, least)
 
 
 def json_parts(options: Namespace) -> Iterator[tuple[Text, bool]]:
@@ -72,13 +74,18 @@ def called(place: str, name: Name | None) -> str:
     return place if name is None or brat.is_brat(place) else f"{place} (id {name!r:.80})"
 
 
-def read_annotated(options: Namespace) -> list[AnnotatedText]:
-    """Read what an annotation tool wrote."""
-    annotated = read_export(_source(options), options.offsets or "auto", options.encoding, as_flags)
+def read_annotated(path: str, options: Namespace) -> tuple[list[str], list[list[Chunk]]]:
+    """Return the texts and the spans that an annotation tool wrote, and note their places."""
+    annotated = read_export(_source(path), options.offsets or "auto", options.encoding, as_flags)
     if not annotated:
-        raise ValueError(f"{options.file} has no texts that were annotated and accepted.")
+        raise ValueError(f"{path} has no texts that were annotated and accepted.")
     options.places = [called(own.place, own.name) for own in annotated]
-    return annotated
+    unknown = getattr(options, "unknown", None)
+    spans = [
+        [Chunk._make((a, b, ANY if kind == unknown else kind)) for a, b, kind in own.spans]
+        for own in annotated
+    ]
+    return [own.text for own in annotated], spans
 
 
 def is_named_as(options: Namespace, endings: tuple[str, ...]) -> bool:
@@ -138,14 +145,19 @@ def refuse_input_as_output(options: Namespace) -> None:
 
 
 def _inputs(options: Namespace) -> list[str]:
-    """Return FILE, the files that it stands for, and those of pretrained vectors or of MODEL."""
-    paths = [options.file]
-    if brat.is_brat(options.file) and options.command == "tag":
-        paths += text_files(options.file)
+    """Return each file that the command reads: those that it names, and those in their folders."""
+    paths = [options.file, *(path for _, path in getattr(options, "gazetteer", None) or [])]
+    exports = [getattr(options, name, None) for name in ("calibrate", "known")]
+    if options.command != "tag":
+        exports.append(options.file)
     elif brat.is_brat(options.file):
-        annotations = brat.annotation_files(options.file)
-        paths += [*annotations, *map(brat.text_file, annotations)]
-        paths += brat.files_under(options.file, ".txt")  # Some may have no annotations yet.
+        paths += text_files(options.file)
+    for export in filter(None, exports):
+        paths.append(export)
+        if brat.is_brat(export):
+            annotations = brat.annotation_files(export)
+            paths += [*annotations, *map(brat.text_file, annotations)]
+            paths += brat.files_under(export, ".txt")  # Some may have no annotations yet.
     if options.command != "train":
         paths.append(options.model)
     elif os.path.exists(options.embeddings or ""):

@@ -16,7 +16,10 @@ ATTRIBUTES = "CRFsuite's attribute files"
 
 # For each kind of model, those of the options and the formats that not every kind takes.
 _OPTIONS = {
-    TEXTS: ("tool", "threshold", "offsets"),
+    TEXTS: (
+        *("pattern", "blanks", "overlaps", "calibrate", "unknown"),
+        *("known", "tool", "threshold", "confidence", "offsets"),
+    ),
     COLUMNS: ("label", "columns", "separator", "conlleval", "confidence", "runs"),
     RECORDS: ("label", "columns", "label_names", "confidence", "runs"),
     ATTRIBUTES: ("confidence", "runs"),

@@ -52,6 +52,8 @@ class _Bar(_Quiet):
         self.draw(0.0, "extracting features")
 
     def iteration(self, run: Run[Model], specification: Specification, seconds: float) -> None:
+        if run.n_iter <= 1:  # Each layer of nested spans has a fit, and so a bar, of its own.
+            self.share = 0.0
         objective = run.iterate.value
         self.objectives.append(objective)
         share = max(self.share, run.n_iter / specification.max_iter)  # The bar never goes back.

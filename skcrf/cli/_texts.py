@@ -1,18 +1,25 @@
 """Raw texts into ``skcrf tag``, and their spans out in the form that an annotation tool imports."""
 
+import warnings
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from skcrf import datasets
+from skcrf._data.spans import Chunk
 from skcrf._text.model import TextModel
 from skcrf._text.tagged import TaggedText
+from skcrf._text.tokenizer import Offsets
 from skcrf._utils.files import Text, read_text
+from skcrf._utils.typing import Floats, Label
 from skcrf.cli._input import (
     as_flags,
     called,
     is_export,
     json_parts,
+    read_annotated,
     read_in_parts,
     text_files,
 )
@@ -37,13 +44,13 @@ def tag_texts(model: TextModel, options: Namespace) -> Iterator[str]:
         kept = {"id": own.name} | own.kept if tool == "doccano" else own.kept
         return as_task(tool, spans, kept, tokenizer=model.tokenizer, is_predicted=True)
 
-    batches = (map(task, *_tagged(model, batch, options)) for batch in _batches(options))
+    batches = (map(task, *tagged) for tagged in _tagged(model, _batches(options), options))
     return file_parts(batches, tool)
 
 
 def tag_into_folder(model: TextModel, options: Namespace) -> None:
     """Write brat's files. All texts are read first, so that a fault leaves no part of a folder."""
-    inputs, found = _tagged(model, (own for batch in _batches(options) for own in batch), options)
+    [(inputs, found)] = _tagged(model, [chain.from_iterable(_batches(options))], options)
     texts = [own.text for own in inputs]
     spans = [[span._replace(type=str(span.type)) for span in own] for own in found]
     names = [own.name for own in inputs]
@@ -51,12 +58,37 @@ def tag_into_folder(model: TextModel, options: Namespace) -> None:
 
 
 def _tagged(
-    model: TextModel, batch: Iterable[_InputText], options: Namespace
-) -> tuple[list[_InputText], list[TaggedText]]:
-    """Return the texts that are to be written, and their spans."""
-    inputs = [own for own in batch if own.text.strip() or not options.tool]
-    options.places = [own.place for own in inputs]
-    return inputs, model.predict_spans([own.text for own in inputs])
+    model: TextModel, batches: Iterable[Iterable[_InputText]], options: Namespace
+) -> Iterator[tuple[list[_InputText], list[TaggedText]]]:
+    """Yield the texts of each batch that are to be written, and their spans."""
+    known: defaultdict[str, list[Chunk]] = defaultdict(list)  # by the text
+    if options.known:
+        for text, spans in zip(*read_annotated(options.known, options), strict=True):
+            known[text] += spans
+    unmet = set(known)
+    for batch in batches:
+        inputs = [own for own in batch if own.text.strip() or not options.tool]
+        options.places = [own.place for own in inputs]
+        texts = [own.text for own in inputs]
+        unmet.difference_update(texts)
+        if options.confidence:
+            for own, tokens in zip(inputs, model.predict_type_proba(texts), strict=True):
+                own.kept["confidence"] = _confidence(*tokens, model.types)
+        fixed = [known.get(text, []) for text in texts] if known else None
+        yield inputs, model.predict_spans(texts, fixed)
+    if unmet:
+        warnings.warn(
+            f"{len(unmet):,} text(s) of {options.known} are not among those that were tagged, such "
+            f"as {min(unmet)!r:.80}. Known spans count only for exactly the same text.",
+            stacklevel=1,
+        )
+
+
+def _confidence(offsets: list[Offsets], probabilities: Floats, types: list[Label]) -> list[Record]:
+    return [
+        {"start": start, "end": stop, "probabilities": dict(zip(types, row, strict=True))}
+        for (start, stop), row in zip(offsets, probabilities.tolist(), strict=True)
+    ]
 
 
 def _batches(options: Namespace) -> Iterator[Iterable[_InputText]]:

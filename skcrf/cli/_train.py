@@ -10,9 +10,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from skcrf import ANY, CRFClassifier, SpanTagger
 from skcrf._data.tags import check_some_entity
 from skcrf._utils.atomic import check_replaceable
+from skcrf._utils.files import read_text
 from skcrf.cli import _model
 from skcrf.cli._columns import FileLayout, TokenFile, read_for_training
-from skcrf.cli._input import is_export, read_annotated, read_whole, refuse_input_as_output
+from skcrf.cli._input import as_flags, is_export, read_annotated, read_whole, refuse_input_as_output
 from skcrf.cli._options import COLUMNS, RECORDS, TEXTS, check_options
 from skcrf.cli._progress import progress
 from skcrf.cli._records import RecordReader
@@ -42,13 +43,25 @@ def train(options: Namespace) -> None:
 
 
 def _features(options: Namespace) -> TokenFeaturizer | SequenceUnion:
+    gazetteers = {
+        name: [line for line in read_text(path, options.encoding, as_flags).lines if line.strip()]
+        for name, path in _by_name(options.gazetteer, "--gazetteer").items()
+    }
+    words = TokenFeaturizer(gazetteers=gazetteers or None)
     if options.embeddings is None:
-        return TokenFeaturizer()
+        return words
     vectors = TokenEmbeddings(options.embeddings, contextual=False if options.static else None)
     if options.quiet:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         vectors.set_params(verbose=False)
-    return SequenceUnion([("words", TokenFeaturizer()), ("vectors", vectors)])
+    return SequenceUnion([("words", words), ("vectors", vectors)])
+
+
+def _by_name(pairs: list[tuple[str, str]] | None, flag: str) -> dict[str, str]:
+    named = dict(pairs or [])
+    if len(named) < len(pairs or []):
+        raise ValueError(f"{flag} has one name twice. Give each its own.")
+    return named
 
 
 def _train_on_tokens(pipeline: Pipeline, file: TokenFile, options: Namespace) -> Pipeline:
@@ -73,11 +86,19 @@ def _train_on_tokens(pipeline: Pipeline, file: TokenFile, options: Namespace) ->
 
 def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
     check_options(options, TEXTS)
-    texts, spans, _, _ = zip(*read_annotated(options), strict=True)
+    # A fault in this file should show before training, and not after it.
+    held_out = options.calibrate and read_annotated(options.calibrate, options)
+    held_out_places = options.places
+    texts, spans = read_annotated(options.file, options)
+    if options.unknown is not None and not any(span.type is ANY for span in chain(*spans)):
+        raise ValueError(
+            f"{options.file} has no span of type {options.unknown!r}. Check --unknown."
+        )
     marked = [
         (text[start:stop], kind)
         for text, own in zip(texts, spans, strict=True)
         for start, stop, kind in own
+        if kind is not ANY
     ]
     if not marked:
         raise ValueError(f"{options.file} has no spans, so there is nothing to learn from.")
@@ -87,8 +108,14 @@ def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
         f"Read {len(texts):,} texts, {len(marked):,} spans and {len(set(types)):,} types. The "
         f"first is {words[0]!r:.80}, labelled {types[0]!r}.",
     )
+    patterns = _by_name(options.pattern, "--pattern") or None
+    tagger = SpanTagger(pipeline, patterns=patterns, blanks=options.blanks)
+    if options.overlaps:
+        tagger.set_params(overlaps=options.overlaps)
     with progress(quiet=options.quiet):
-        return SpanTagger(pipeline).fit(texts, spans)
+        tagger.fit(texts, spans)
+    options.places = held_out_places
+    return tagger.calibrate(*held_out) if held_out else tagger
 
 
 def _tell(options: Namespace, message: str) -> None:

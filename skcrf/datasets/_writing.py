@@ -9,10 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from skcrf._data.labels import as_list, plain
-from skcrf._data.ragged import iter_sequences
-from skcrf._data.spans import GivenSpan, Span, checked_span
+from skcrf._data.ragged import is_ordered, iter_sequences
+from skcrf._data.spans import Chunk, GivenSpan, Span
+from skcrf._text.alignment import read_spans
 from skcrf._text.tagged import TaggedText
-from skcrf._text.tokenizer import read_texts, trimmed
+from skcrf._text.tokenizer import read_texts
 from skcrf._utils.atomic import check_replaceable, replace_file
 from skcrf._utils.checks import check, is_integer, one_of
 from skcrf._utils.unicode import normalized
@@ -55,17 +56,17 @@ def write_annotations(
     check("format", format, one_of("brat", "doccano", "prodigy", "label-studio"))
     path = os.fspath(path)
     texts = read_texts(texts)
-    given = list(iter_sequences(spans, "spans"))
+    given = [list(own) if is_ordered(own) else own for own in iter_sequences(spans, "spans")]
     numbers = [str(n).zfill(len(str(len(texts)))) for n in range(1, len(texts) + 1)]
     ids = as_list(numbers if names is None else names, "names", "Give one for each text.")
-    if not len(texts) == len(given) == len(ids):
-        raise ValueError(
-            f"There are {len(texts)} texts, {len(given)} entries in spans and {len(ids)} names. "
-            "Give a list of spans for each text, and a name for each or for none."
-        )
+    if len(texts) != len(ids):
+        raise ValueError(f"There are {len(texts)} texts but {len(ids)} names. Give one for each.")
     is_brat = format == "brat"
     _check_names(ids, is_brat)
-    tagged = [_checked(text, given[index], index, is_brat) for index, text in enumerate(texts)]
+    tagged = []
+    for index, own in enumerate(read_spans(given, texts)):
+        _check_text(texts[index], own, index, is_brat)
+        tagged.append(TaggedText(_with_probabilities(own, given[index]), texts[index]))
     if is_brat:
         _write_brat(Path(path), tagged, ids)
         return
@@ -96,35 +97,28 @@ def _check_names(names: list[Name], is_brat: bool) -> None:
             raise ValueError(f"{start} collides with that of texts[{first_with[key]}]. Change one.")
 
 
-def _checked(text: str, spans: object, index: int, is_brat: bool) -> TaggedText:
-    """Return the spans of ``texts[index]`` in order, each once, if they would read back."""
+def _check_text(text: str, spans: list[Chunk], index: int, is_brat: bool) -> None:
+    """Refuse a text or a span that would not read back."""
     if _SURROGATE.search(text):
         raise ValueError(f"texts[{index}] has a lone surrogate, which UTF-8 lacks. Replace it.")
-    if not isinstance(spans, Iterable):
-        raise TypeError(f"spans[{index}] must be a list of spans, found {spans!r:.80}.")
-    found = {}
-    for position, span in enumerate(spans):
-        place = f"spans[{index}][{position}]"
-        start, stop, kind = checked_span(span, place, "Give a list of spans for each text.")
-        if not (isinstance(kind, str) and kind and kind == kind.strip()):
+    for start, stop, kind in spans:
+        found = f"The span at texts[{index}][{start}:{stop}] has the type {kind!r:.80}"
+        if not (isinstance(kind, str) and kind == kind.strip()):
             raise ValueError(
-                f"{place} has the type {kind!r:.80}, which the file cannot hold. Make it a string "
-                "without blanks at its edges, or leave the span out."
+                f"{found}, which the file cannot hold. Make it a string without blanks at its "
+                "edges, or leave the span out."
             )
         if is_brat and len(kind.split()) > 1:
             raise ValueError(
-                f"{place} has the type {kind!r:.80}, but brat's types have no blanks. Write _ for "
-                "them, or choose another format."
+                f"{found}, but brat's types have no blanks. Write _ for them, or choose another "
+                "format."
             )
-        is_inside = 0 <= start < stop <= len(text)
-        first, last = trimmed(text, int(start), int(stop)) if is_inside else (0, 0)
-        if first == last:
-            raise ValueError(
-                f"{place} is {span!r:.80}, but must have 0 <= start < stop <= {len(text)}, and "
-                "cover more than blanks. Correct it or remove it."
-            )
-        found[first, last, kind] = float(getattr(span, "probability", math.nan))
-    return TaggedText([Span(*key, found[key]) for key in sorted(found)], text)
+
+
+def _with_probabilities(spans: list[Chunk], given: Iterable[GivenSpan]) -> list[Span]:
+    """Give the checked spans the probabilities that any of them came with."""
+    probabilities = {span[:3]: span.probability for span in given if isinstance(span, Span)}
+    return [Span(*span, float(probabilities.get(span, math.nan))) for span in spans]
 
 
 def _write_brat(folder: Path, tagged: list[TaggedText], names: list[Name]) -> None:

@@ -64,7 +64,7 @@ def test_prodigys_tokens_make_up_the_text_and_each_span(tmp_path):
 @pytest.mark.parametrize(
     ("formats", "change", "message"),
     [
-        (["brat"], {"spans": [[], [(0, 1, "first name")]]}, r"spans\[1\]\[0\].*no blanks"),
+        (["brat"], {"spans": [[], [(0, 1, "first name")]]}, r"texts\[1\]\[0:1\].*no blanks"),
         (["brat"], {"names": ["a", "A"]}, "collides"),
         (["brat"], {"names": [1, "1"]}, "collides"),
         *(
@@ -74,10 +74,10 @@ def test_prodigys_tokens_make_up_the_text_and_each_span(tmp_path):
         (FORMATS, {"names": ["a", "a"]}, "collides"),
         (FORMATS, {"names": ["a", None]}, "string or an integer"),
         (FORMATS, {"names": ["a"]}, "1 names"),
-        (FORMATS, {"spans": [[], [(0, 1, ANY)]]}, r"spans\[1\]\[0\].*ANY"),
+        (FORMATS, {"spans": [[], [(0, 1, ANY)]]}, r"texts\[1\]\[0:1\].*ANY"),
         (FORMATS, {"spans": [[], [(0, 1, 7)]]}, "Make it a string"),
         (FORMATS, {"spans": [[], [(0, 9, "X")]]}, "stop <= 2"),
-        (FORMATS, {"spans": [[], [(1, 2, "X")]]}, "more than blanks"),
+        (FORMATS, {"spans": [[], [(1, 2, "X")]]}, "only blanks"),
         (FORMATS, {"texts": ["a", "\ud83d"]}, r"texts\[1\] has a lone surrogate"),
         (["conll"], {}, "format must be one of"),
     ],
