@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import skcrf
-from skcrf.datasets import write_annotations
+from skcrf.datasets import read_annotations, write_annotations
 from tests.test_cli import run, trained  # noqa: F401
 from tests.text.helpers import marked
 from tests.text.test_nested import SPANS, TEXTS
@@ -46,15 +46,26 @@ def test_text_that_nobody_annotated(run):
 def test_known_spans_and_the_probabilities_of_tokens(run):
     skcrf.save(tagger := skcrf.SpanTagger().fit(TEXTS, SPANS), "new")
     write("known.jsonl", [TEXTS[2], "another"], [[(0, 4, "PER")], []])
-    status, output, errors = run("tag new --known known.jsonl --confidence", "\n".join(TEXTS[1:3]))
+    status, output, errors = run("tag new --known known.jsonl", "\n".join(TEXTS[1:3]))
     assert (status, "1 text(s) of known.jsonl" in errors, "'another'" in errors) == (0, True, True)
     other, fixed = map(json.loads, output.splitlines())
     assert len(other["spans"]) == len(SPANS[1])
     assert [(span["start"], span["label"]) for span in fixed["spans"]] == [(0, "PER"), (13, "LOC")]
     [(offsets, probabilities)] = tagger.predict_proba(TEXTS[1:2])
-    tokens = other["confidence"]
+    tokens = json.loads(run("tag new --confidence", TEXTS[1])[1])["confidence"]
     assert [(token["start"], token["end"]) for token in tokens] == offsets
     assert_allclose([token["probabilities"]["PER"] for token in tokens], probabilities[:, 1])
+
+
+def test_numbered_texts_read_back_from_brat_in_their_order(run):
+    skcrf.save(skcrf.SpanTagger().fit(TEXTS, SPANS), "new")
+    assert run("tag new --tool brat -o out", "\n".join(TEXTS * 2))[0] == 0
+    assert read_annotations("out") == (TEXTS * 2, SPANS * 2)
+
+
+def test_an_empty_gazetteer_is_refused(run, tmp_path):
+    (tmp_path / "names.txt").write_text("\n \n")
+    assert "names.txt is empty" in run("train train.txt -o new --gazetteer a=names.txt")[2]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +78,8 @@ def test_known_spans_and_the_probabilities_of_tokens(run):
         ("train a.jsonl -o b/1.ann --calibrate b", "is read with it"),
         ("train train.txt -o new --blanks", "--blanks is not for a model of tokens"),
         ("tag ner train.txt --known a.jsonl", "--known is not for"),
-        ("tag ner --confidence --tool doccano", "No tool imports"),
+        ("tag ner --confidence --tool doccano", "neither --tool"),
+        ("tag ner --confidence --known a.jsonl", "nor --known"),
     ],
 )
 def test_refusals(run, command, message):

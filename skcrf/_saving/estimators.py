@@ -169,7 +169,8 @@ def _from_saved(saved: SavedEstimator) -> BaseEstimator:
     if saved.kind == "SpanTagger" and "tagger_" in state:
         for tagger in estimator.tagger_, *estimator.outer_taggers_:
             steps = flat_steps(tagger)
-            if not (steps and hasattr(steps[-1], "classes_")):
+            has_own_features = len(steps) > 1 and tagger is not estimator.tagger_
+            if has_own_features or not (steps and hasattr(steps[-1], "classes_")):
                 raise damaged("tagger_", "must be a fitted estimator that labels tokens")
             check_tags(steps[-1].classes_, estimator.types_)
     if lacking := signature(cls).parameters.keys() - vars(estimator).keys():

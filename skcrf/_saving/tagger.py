@@ -267,6 +267,8 @@ def _text_model(saved: SavedEstimator) -> "TextModel":
             raise damaged("tagger_", "must be an estimator")
         layers.append(_pipeline(tagger))
     model = TextModel.of(layers[0], layers[1:], saved.state)
+    if any(layer.transforms for layer in model.outer):
+        raise damaged("outer_taggers_", "must have no steps of their own")
     for layer in layers:
         check_tags(layer.classes, model.types)
     check("threshold", model.threshold, THRESHOLD)

@@ -95,6 +95,8 @@ def as_tags(
     changed = []
     lost = []
     for index, (text, own) in enumerate(zip(texts, spans, strict=True)):
+        if len(tags) > 1:
+            _refuse_unknown_within(own, index)
         background: Tags = ["O"] * len(text.starts)
         for tokens in (text.touched(start, stop) for start, stop, kind in own if kind is ANY):
             background[tokens.start : tokens.stop] = [ANY] * len(tokens)
@@ -118,6 +120,18 @@ def as_tags(
         for by_text in tags:
             _close_spans(by_text, {"O"}.union(*by_text) - {ANY})
     return tags
+
+
+def _refuse_unknown_within(spans: list[Chunk], index: int) -> None:
+    for start, stop, _ in (span for span in spans if span.type is ANY):
+        for span in spans:
+            is_around = span.start <= start < stop <= span.stop and span[:2] != (start, stop)
+            if is_around and span.type is not ANY:
+                raise ValueError(
+                    f"texts[{index}][{start}:{stop}] is marked ANY within the span {span[:]}, "
+                    "whose layer depends on the spans that it holds. Annotate those, or give that "
+                    "span the type ANY too."
+                )
 
 
 def known_tags(

@@ -13,8 +13,8 @@ import numpy as np
 from skcrf._saving.state import damaged
 from skcrf._utils.typing import Floats
 
-# These bound the slope and the intercept. Within them, a correction and its inverse stay finite.
-_BOUNDS = (0.1, 10.0), (-20.0, 20.0)
+# These bound the slope and the intercept. A flatter slope would lift even hopeless spans.
+_BOUNDS = (0.25, 4.0), (-20.0, 20.0)
 
 
 class Calibration(NamedTuple):

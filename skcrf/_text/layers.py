@@ -2,8 +2,12 @@
 
 A chain gives each token one tag, so each layer has a chain of its own. Layers are counted from the
 inside: in "the king of France", "France" is in the first and the whole is in the second.
+
+A span's layer thus depends on what lies within it, so the model may be sure of a span and not of
+its layer. The span is in at most one, and so its probability is the sum of those in each.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from skcrf._data.labels import ANY
@@ -44,31 +48,43 @@ def in_layers(spans: list[Chunk], overlaps: str, place: str) -> list[list[Chunk]
     return list(map(sorted, layers))
 
 
-def merged(layers: list[list[Span]], known: list[Chunk], once: Collection[Label]) -> list[Span]:
-    """Return the `known` spans of a text and those that its layers predict, each once and in order.
+def summed(layers: Iterable[Iterable[Span]]) -> list[Span]:
+    """Return each span once, with the sum of its probabilities in the layers."""
+    totals: defaultdict[tuple[int, int, Label], float] = defaultdict(float)
+    for layer in layers:
+        for key, probability in {span[:3]: span.probability for span in layer}.items():
+            totals[key] += probability
+    # Each layer is trained by itself, so together they may claim more than all. NaN stays NaN.
+    return [Span(*key, min(total, 1.0)) for key, total in totals.items()]
+
+
+def settled(
+    predicted: list[Span], known: list[Chunk], once: Collection[Label], may_nest: bool
+) -> list[Span]:
+    """Return the `known` spans of a text and the `predicted` ones that agree with them, in order.
 
     Of the predicted spans of a type in `once`, only the most probable stays, and none beside a
-    known one. A predicted span also gives way to a known one that it overlaps, unless there are
-    several layers and one of the two lies strictly within the other.
+    known one. A predicted span also gives way to a known one that it overlaps, unless spans
+    `may_nest`, the two differ in type, and one lies strictly within the other.
     """
-    kept = {span[:]: Span(*span, 1.0) for span in known}
+    kept = [Span(*span, 1.0) for span in known]
     spent_types = {span.type for span in known}
     overlaps_known = overlap_test(known)
-    predicted = [span for layer in layers for span in layer]
     for span in sorted(predicted, key=lambda span: -span.probability):
         is_spent = span.type in once and span.type in spent_types
-        gives_way = overlaps_known(span) and (len(layers) == 1 or _clashes(span, known))
+        gives_way = overlaps_known(span) and not (may_nest and _nests(span, known))
         if not (is_spent or gives_way):
-            kept.setdefault(span[:3], span)
+            kept.append(span)
             spent_types.add(span.type)
-    return sorted(kept.values(), key=lambda span: (span.start, span.stop, str(span.type)))
+    return sorted(kept, key=lambda span: (span.start, span.stop, str(span.type)))
 
 
-def _clashes(span: Span, others: Iterable[Chunk]) -> bool:
-    """Return whether a span crosses one of the others, or has the same offsets."""
-    return any(
-        start < span.start < stop < span.stop
-        or span.start < start < span.stop < stop
-        or (start, stop) == span[:2]
-        for start, stop, _ in others
+def _nests(span: Span, others: Iterable[Chunk]) -> bool:
+    """Return whether each that a span overlaps has another type, and lies within or around it."""
+    return all(
+        kind != span.type
+        and (start, stop) != span[:2]
+        and (start <= span.start < span.stop <= stop or span.start <= start < stop <= span.stop)
+        for start, stop, kind in others
+        if start < span.stop and span.start < stop
     )

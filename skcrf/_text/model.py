@@ -7,31 +7,34 @@ type only as the string that its tags spell, such as "7" in "B-7".
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
 from skcrf._data.labels import ANY, checked_classes
-from skcrf._data.ragged import SequenceList, is_ordered
+from skcrf._data.ragged import SequenceList, is_ordered, rereadable
 from skcrf._data.spans import Chunk, Span, tags_to_spans
 from skcrf._data.tags import STRICT_SCHEMES
+from skcrf._models.chain.prediction import LatticeModel
 from skcrf._saving.state import checked_part, damaged
 from skcrf._text._tokens import in_characters
 from skcrf._text.alignment import GivenSpans, known_tags, read_spans
 from skcrf._text.calibration import Calibration, check_calibration
 from skcrf._text.columns import Pattern, checked_patterns, with_columns
-from skcrf._text.layers import merged
+from skcrf._text.layers import settled, summed
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._text.tagged import TaggedText, TaggedTexts
 from skcrf._text.tokenizer import TOKENIZER, Offsets, TokenizedText, Tokenizer, tokenize
 from skcrf._utils.checks import FLAG, check
-from skcrf._utils.typing import Floats, Label, LabelSequences, State
+from skcrf._utils.typing import Floats, Label, LabelSequences, Sequences, State
 
 Known: TypeAlias = GivenSpans | LabelSequences | None
 TypeProbabilities: TypeAlias = list[tuple[list[Offsets], Floats]]
 
+_LEAST_SUMMED = 0.01  # A layer's smaller probabilities of a span are not sought, to save time.
 # These are the attributes of a `SpanTagger` that `TextModel` has, in its order.
 _FIELDS = (
     "tokenizer_",
@@ -73,22 +76,36 @@ class TextModel(NamedTuple):
     def predict_spans(self, texts: Iterable[object], known: Known = None) -> TaggedTexts:
         """Return the spans of each text."""
         tokenized = self.tokenize(texts)
-        tags, fixed = self._read_known(known, tokenized)
+        once = self._once()
+        tags, fixed = self._read_known(known, tokenized, once)
         if not tokenized:
             return TaggedTexts()
         X = self.features(tokenized)
-        once = self._once()
-        found = self._layer_spans(self.pipeline, tokenized, X, tags, once)
+        calibration = self.calibration and Calibration(*self.calibration)
+        threshold = self.threshold
+        if calibration and threshold is not None:
+            threshold = calibration.inverse(threshold)
+
+        if self.outer:
+            found = self._nested_spans(X, tags, threshold, once)
+        else:
+            found = _token_spans(self.pipeline, X, tags, threshold, once)
+        if calibration:
+            found = ([Span(*span[:3], calibration(span[3])) for span in own] for own in found)
+        type_of = {str(kind): kind for kind in self.types}
+        spans = [
+            in_characters(own, starts, stops, type_of)
+            for (_, starts, stops), own in zip(tokenized, found, strict=True)
+        ]
         if self.outer or fixed:
-            outer = [self._layer_spans(layer, tokenized, X, None, once) for layer in self.outer]
-            by_text = zip(fixed or [[]] * len(found), found, *outer, strict=True)
-            found = [merged(layers, own, once) for own, *layers in by_text]
-        return TaggedTexts(map(TaggedText, found, [own.text for own in tokenized]))
+            pairs = zip(spans, fixed or [[]] * len(spans), strict=True)
+            spans = [settled(*pair, once, may_nest=bool(self.outer)) for pair in pairs]
+        return TaggedTexts(map(TaggedText, spans, [own.text for own in tokenized]))
 
     def predict_tag_proba(self, texts: Iterable[object], known: Known) -> SequenceList[Floats]:
         """Return the probability of each tag of the innermost layer, at each token."""
         tokenized = self.tokenize(texts)
-        tags, _ = self._read_known(known, tokenized)
+        tags, _ = self._read_known(known, tokenized, once=[])
         return self.pipeline.labeller.predict_proba(self.features(tokenized), tags)
 
     def predict_type_proba(self, texts: Iterable[object]) -> TypeProbabilities:
@@ -103,20 +120,24 @@ class TextModel(NamedTuple):
             has_type = types_of_tags[:, None] == np.array(list(map(str, self.types)), str)
             by_layer.append([own @ has_type for own in layer.labeller.predict_proba(X)])
         # Rounding can take a sum of probabilities above 1.
-        return [
-            (text.offsets, np.max(layers, axis=0).clip(max=1))
-            for text, *layers in zip(tokenized, *by_layer, strict=True)
-        ]
+        by_text = [np.max(layers, axis=0).clip(max=1) for layers in zip(*by_layer, strict=True)]
+        if self.outer:  # A token is at least as likely to have a type as a span around it is.
+            columns = list(map(str, self.types))
+            for table, spans in zip(by_text, self._nested_spans(X, None, 0.5, []), strict=True):
+                for start, stop, kind, probability in spans:
+                    cells = table[start:stop, columns.index(str(kind))]
+                    cells.clip(min=probability, out=cells)
+        return list(zip([text.offsets for text in tokenized], by_text, strict=True))
 
     def tokenize(self, texts: Iterable[object]) -> list[TokenizedText]:
         return tokenize(texts, self.tokenizer)
 
     def features(self, texts: list[TokenizedText]) -> Iterable[object]:
         tokens = [with_columns(text, self.patterns, self.blanks) for text in texts]
-        return self.pipeline.features(tokens)
+        return rereadable(self.pipeline.features(tokens))  # Each layer reads them.
 
     def _read_known(
-        self, known: Known, texts: list[TokenizedText]
+        self, known: Known, texts: list[TokenizedText], once: Collection[Label]
     ) -> tuple[LabelSequences | None, list[list[Chunk]]]:
         """Return the tags to which the innermost layer is held, and each text's known spans."""
         if known is None:
@@ -132,41 +153,39 @@ class TextModel(NamedTuple):
         # Among several layers, nothing says to which a known span belongs.
         if self.outer or not hasattr(self.pipeline.labeller, "predict_spans"):
             return None, fixed
-        return cast(LabelSequences, known_tags(texts, fixed, self.pipeline.classes)), fixed
+        evidence = []
+        for own in fixed:  # No labelling could have the known spans that break `at_most_once`.
+            counts = Counter(span.type for span in own if span.type in once)
+            evidence.append([span for span in own if counts[span.type] < 2])
+        return cast(LabelSequences, known_tags(texts, evidence, self.pipeline.classes)), fixed
 
-    def _layer_spans(
+    def _nested_spans(
         self,
-        layer: TokenPipeline,
-        texts: list[TokenizedText],
         X: Iterable[object],
         known: LabelSequences | None,
+        threshold: float | None,
         once: Collection[Label],
-    ) -> list[list[Span]]:
-        """Return the spans that one layer finds in each text."""
-        labeller = layer.labeller
-        calibration = self.calibration and Calibration(*self.calibration)
-        found: Iterable[Iterable[Span]]
-        if hasattr(labeller, "predict_spans"):
-            threshold = self.threshold
-            if calibration and threshold is not None:
-                threshold = calibration.inverse(threshold)
-            # A type may have no tag in a layer, as when all its spans had a weight of 0.
-            learned_once = once and sorted(_types_in(layer.classes).intersection(map(str, once)))
-            options = {"known": known, "threshold": threshold, "at_most_once": learned_once or None}
-            # A user's own labeller need not take the options that are not in use.
-            given = {name: value for name, value in options.items() if value is not None}
-            found = labeller.predict_spans(X, **given)
-        else:
-            check_decisions(labeller, self.threshold, self.at_most_once)
-            tags = labeller.predict(X) if known is None else labeller.predict(X, known)
-            found = ([Span(*span, math.nan) for span in tags_to_spans(own)] for own in tags)
-        if calibration:
-            found = ([Span(*span[:3], calibration(span[3])) for span in own] for own in found)
-        type_of = {str(kind): kind for kind in self.types}
-        return [
-            in_characters(spans, starts, stops, type_of)
-            for (_, starts, stops), spans in zip(texts, found, strict=True)
-        ]
+    ) -> Iterable[Iterable[Span]]:
+        """Yield the spans of tokens that reach `threshold` in all the layers together.
+
+        Without one, they are those of each layer's best labelling, and any that reach a half.
+        """
+        best = []
+        likely = []
+        for layer, own_known in zip_longest(self.layers, [known]):
+            # A user's own labeller cannot list spans that overlap, so only its choice is summed.
+            model = getattr(layer.labeller, "_fitted", layer.labeller)
+            if threshold is None or not isinstance(model, LatticeModel):
+                best.append(_token_spans(layer, X, own_known, threshold, once))
+            if isinstance(model, LatticeModel):
+                likely.append(model.all_spans(cast(Sequences, X), own_known, _LEAST_SUMMED))
+        least = 0.5 if threshold is None else threshold
+        for text in range(len((best or likely)[0])):
+            chosen = [layer[text] for layer in best]
+            layers = zip_longest(chosen, [layer[text] for layer in likely], fillvalue=())
+            spans = summed(chain(*pair) for pair in layers)
+            keys = {span[:3] for span in chain(*chosen)}
+            yield [span for span in spans if span[:3] in keys or span.probability >= least]
 
     def _once(self) -> Collection[Label]:
         """Return the types that a text may have only once."""
@@ -180,6 +199,27 @@ class TextModel(NamedTuple):
                 stacklevel=4,  # the caller of `SpanTagger` or `Tagger`
             )
         return list(self.at_most_once)
+
+
+def _token_spans(
+    layer: TokenPipeline,
+    X: Iterable[object],
+    known: LabelSequences | None,
+    threshold: float | None,
+    once: Collection[Label],
+) -> Sequence[Iterable[Span]]:
+    """Return the spans of tokens that one layer finds in each text."""
+    labeller = layer.labeller
+    if not hasattr(labeller, "predict_spans"):
+        check_decisions(labeller, threshold, once)
+        tags = labeller.predict(X) if known is None else labeller.predict(X, known)
+        return [[Span(*span, math.nan) for span in tags_to_spans(own)] for own in tags]
+    # A type may have no tag in a layer, as when all its spans had a weight of 0.
+    learned_once = once and sorted(_types_in(layer.classes).intersection(map(str, once)))
+    options = {"known": known, "threshold": threshold, "at_most_once": learned_once or None}
+    # A user's own labeller need not take the options that are not in use.
+    given = {name: value for name, value in options.items() if value is not None}
+    return labeller.predict_spans(X, **given)
 
 
 def check_decisions(labeller: object, threshold: float | None, at_most_once: object) -> None:

@@ -20,8 +20,8 @@ _SAMPLE = 2**16  # The first part of a file of tokens has so many characters, to
 def tag(options: Namespace) -> None:
     if (options.tool == "brat") != (options.output is not None):
         raise ValueError("--tool brat writes the folder that -o names. Pass both, or neither.")
-    if options.tool and options.confidence:
-        raise ValueError("No tool imports what --confidence adds. Leave out one of it and --tool.")
+    if options.confidence and (options.tool or options.known):
+        raise ValueError("--confidence goes with neither --tool nor --known. Leave out one.")
     model = _model.load(options)
     refuse_input_as_output(options)
     if not isinstance(model, TokenTagger):

@@ -53,7 +53,9 @@ def tag_into_folder(model: TextModel, options: Namespace) -> None:
     [(inputs, found)] = _tagged(model, [chain.from_iterable(_batches(options))], options)
     texts = [own.text for own in inputs]
     spans = [[span._replace(type=str(span.type)) for span in own] for own in found]
-    names = [own.name for own in inputs]
+    # A folder is read in the order of its names, so running numbers get one width.
+    width = len(str(inputs[-1].name)) if inputs else 0
+    names = [own.name if "id" in own.kept else str(own.name).zfill(width) for own in inputs]
     datasets.write_annotations(options.output, texts, spans, format="brat", names=names)
 
 

@@ -43,10 +43,13 @@ def train(options: Namespace) -> None:
 
 
 def _features(options: Namespace) -> TokenFeaturizer | SequenceUnion:
-    gazetteers = {
-        name: [line for line in read_text(path, options.encoding, as_flags).lines if line.strip()]
-        for name, path in _by_name(options.gazetteer, "--gazetteer").items()
-    }
+    gazetteers = {}
+    for name, path in _by_name(options.gazetteer, "--gazetteer").items():
+        gazetteers[name] = list(
+            filter(str.strip, read_text(path, options.encoding, as_flags).lines)
+        )
+        if not gazetteers[name]:
+            raise ValueError(f"{path} is empty. Give a gazetteer an entry on each line.")
     words = TokenFeaturizer(gazetteers=gazetteers or None)
     if options.embeddings is None:
         return words
@@ -90,7 +93,8 @@ def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
     held_out = options.calibrate and read_annotated(options.calibrate, options)
     held_out_places = options.places
     texts, spans = read_annotated(options.file, options)
-    if options.unknown is not None and not any(span.type is ANY for span in chain(*spans)):
+    all_spans = chain(*spans, *(held_out[1] if held_out else []))
+    if options.unknown is not None and not any(span.type is ANY for span in all_spans):
         raise ValueError(
             f"{options.file} has no span of type {options.unknown!r}. Check --unknown."
         )

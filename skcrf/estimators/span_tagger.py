@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from skcrf._data.labels import ANY
-from skcrf._data.ragged import iter_sequences
+from skcrf._data.ragged import iter_sequences, rereadable
 from skcrf._data.spans import Chunk, GivenSpan, Span, judged
 from skcrf._data.tags import STRICT_SCHEMES, check_some_entity
 from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD, AtMostOnce
@@ -164,7 +164,7 @@ class SpanTagger(Wrapper):
             A span may also be a dict of "start", "end" and "label". Some text must have one.
             Blanks at their edges are trimmed. One that starts or stops inside a token is learned as
             the whole tokens, and a warning counts and shows these. The type `skcrf.ANY` marks text
-            that nobody annotated, apart from any spans within it.
+            that nobody annotated. A span there counts as annotated, with all that lies within it.
         sample_weight : array-like of shape (n_texts,), optional
 
         Returns
@@ -194,13 +194,24 @@ class SpanTagger(Wrapper):
         check_some_entity({"O"} | _known_tags(innermost, weights))
         outer = [tags for tags in outer if _known_tags(tags, weights) - {"O"}]
 
+        class_weight = getattr(labeller, "class_weight", None)
+        layer_tags = [_known_tags(tags, weights) for tags in (innermost, *outer)]
+
+        def set_class_weight(own: BaseEstimator, layer: int) -> None:
+            """A CRF refuses a weight for a tag that it lacks, but another layer may have that."""
+            if isinstance(class_weight, Mapping):
+                foreign = set().union(*layer_tags) - layer_tags[layer]
+                own.class_weight = {k: v for k, v in class_weight.items() if k not in foreign}
+
+        set_class_weight(labeller, 0)
         weighted = {} if sample_weight is None else {weight_parameter(tagger): weights}
         tagger.fit(tokens, innermost, **weighted)
         pipeline = token_pipeline(tagger)
-        X = pipeline.features(tokens) if outer else None
+        X = rereadable(pipeline.features(tokens)) if outer else None
         weighted = {} if sample_weight is None else {"sample_weight": weights}
         outer_taggers = [clone(pipeline.labeller, safe=False) for _ in outer]
-        for outer_tagger, tags in zip(outer_taggers, outer, strict=True):
+        for layer, (outer_tagger, tags) in enumerate(zip(outer_taggers, outer, strict=True), 1):
+            set_class_weight(outer_tagger, layer)
             outer_tagger.fit(X, tags, **weighted)
         # This is one step, so that an interruption cannot leave parts of two models.
         self.__dict__.update(
@@ -235,12 +246,12 @@ class SpanTagger(Wrapper):
         model = model._replace(threshold=None, calibration=None)
         pairs = _judged_spans(model, texts, spans)
         probabilities = [span.probability for _, found in pairs for span in found]
-        if not probabilities:
-            raise ValueError(
-                "The tagger finds no span in these texts, so there is nothing to calibrate on. "
-                "Give more held-out texts, of the kind that it was trained on."
-            )
         are_right = [span[:3] in true for true, found in pairs for span in found]
+        if not any(are_right):
+            raise ValueError(
+                "The tagger finds none of these spans, so there is nothing to calibrate on. Give "
+                f"more held-out texts, annotated with its types, which are {self.types_!r:.200}."
+            )
         self.calibration_ = Calibration.fit(probabilities, are_right)[:]  # as a plain tuple
         return self
 
@@ -252,7 +263,7 @@ class SpanTagger(Wrapper):
         texts : list of n_texts strings
         known : list of n_texts lists of (start, stop, type), optional
             Spans that are certain. They come back with the probability 1, and no predicted span
-            overlaps one, unless the tagger learned nested spans and one lies within the other. A
+            overlaps one, but a tagger of nested spans may find other types within or around it. A
             tagger of one layer takes them as evidence for the rest. Instead of spans, `known` may
             have a tag, a set of tags or `skcrf.ANY` for each token, which hold the innermost layer.
 
@@ -275,8 +286,8 @@ class SpanTagger(Wrapper):
         list of n_texts pairs
             Each has a list of n_tokens ``(start, stop)``, and an ndarray of shape (n_tokens,
             n_types) whose columns follow ``types_``. A row sums to the probability of any type.
-            With nested spans an entry is the largest over the layers, so a row can sum to more
-            than 1.
+            With nested spans an entry is the largest of the layers' own and of the spans around
+            the token, so a row can sum to more than 1.
         """
         model = text_model(self)
         _method(model, "predict_proba")

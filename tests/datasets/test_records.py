@@ -54,6 +54,8 @@ def test_integer_tags_need_names():
         read(as_lines(RECORDS))
     with pytest.raises(TypeError, match="label_names must be a list"):
         read(as_lines(RECORDS), label_names="O,B-LOC")
+    with pytest.raises(TypeError, match="Swap its keys and values"):
+        read(as_lines(RECORDS), label_names={"O": 0, "B-LOC": 1})
     with pytest.raises(ValueError, match="gives the answer away"):
         read(as_lines(RECORDS), columns=["tokens", "ner_tags"])
 

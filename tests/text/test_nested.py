@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skcrf import CRFClassifier, HMMClassifier, Span, SpanTagger, TaggedText
+from skcrf import ANY, CRFClassifier, HMMClassifier, Span, SpanTagger, TaggedText
 from skcrf.features import TokenFeaturizer
 from skcrf.metrics import entity_errors, entity_f1_score
 from tests.text.helpers import bare, copies, marked
@@ -46,7 +46,41 @@ def test_each_layer_is_the_tagger_of_its_spans(tagger):
     for depth in range(3):
         layer = [sorted(own, key=lambda span: span[1] - span[0])[depth:][:1] for own in SPANS]
         found.update(flat.fit(TEXTS, layer).predict(TEXTS)[1])
-    assert tagger.predict(TEXTS)[1] == [pytest.approx(span) for span in sorted(found)]
+    assert tagger.predict(TEXTS)[1] == [pytest.approx(span, abs=0.03) for span in sorted(found)]
+
+
+@pytest.mark.parametrize("n_depths", [2, 3])
+def test_doubt_about_the_inside_of_a_span_is_no_doubt_about_the_span(n_depths):
+    text = "We met the king of Peru."
+    king = 7, 23, "PER"
+    annotations = [[king], [king, (19, 23, "LOC")], [king, (11, 23, "JOB"), (19, 23, "LOC")]]
+    tagger = SpanTagger().fit([text] * 20 * n_depths, annotations[:n_depths] * 20)
+    assert king in bare(tagger.predict([text]))[0]
+    assert bare(tagger.set_params(threshold=0.95).predict([text])) == [[king]]
+    [(_, probabilities)] = tagger.predict_proba([text])
+    assert (probabilities[:, -1] > 0.95).tolist() == [False] * 2 + [True] * 4 + [False]
+
+
+def test_unknown_text_within_a_span_is_refused():
+    start, stop, _ = SPANS[0][0]
+    with pytest.raises(ValueError, match=r"texts\[9\]\[24:30\] is marked ANY within.*ANY too"):
+        SpanTagger().fit([*TEXTS, TEXTS[0]], [*SPANS, [(start, stop, "PER"), (24, 30, ANY)]])
+    tagger = SpanTagger().fit([*TEXTS, TEXTS[0]], [*SPANS, [(start, stop, ANY), (24, 30, ANY)]])
+    assert tagger.score(TEXTS, SPANS) == 1
+
+
+def test_a_class_weight_goes_to_the_layers_that_have_its_tag():
+    tagger = SpanTagger().set_params(tagger__crfclassifier__class_weight={"S-LOC": 2, "B-PER": 3})
+    layers = [tagger.fit(TEXTS, SPANS).tagger_[-1], *tagger.outer_taggers_]
+    assert [crf.class_weight for crf in layers] == [{"S-LOC": 2}, {"B-PER": 3}, {"B-PER": 3}]
+    with pytest.raises(ValueError, match="S-loc"):
+        tagger.set_params(tagger__crfclassifier__class_weight={"S-loc": 2}).fit(TEXTS, SPANS)
+
+
+def test_features_from_a_generator_serve_all_layers():
+    step = FunctionTransformer(lambda X: iter(TokenFeaturizer().fit_transform(X)))
+    tagger = SpanTagger(make_pipeline(step, CRFClassifier(c2=0.1))).fit(TEXTS, SPANS)
+    assert tagger.score(TEXTS, SPANS) == 1
 
 
 def test_the_features_are_made_once_for_all_layers():

@@ -69,8 +69,9 @@ def test_calibration_leaves_out_what_nobody_annotated(tagger):
     expected = tagger.calibrate(texts, spans).calibration_
     unread = [[(0, len(text), ANY)] for text in texts]
     assert tagger.calibrate(texts * 2, spans + unread).calibration_ == expected
-    with pytest.raises(ValueError, match="nothing to calibrate on"):
-        tagger.calibrate(texts, unread)
+    for useless in unread, [[(start, stop, "x") for start, stop, _ in own] for own in spans]:
+        with pytest.raises(ValueError, match=r"nothing to calibrate on.*\['X'\]"):
+            tagger.calibrate(texts, useless)
     assert tagger.calibration_ == expected
     with pytest.raises(NotFittedError):
         clone(tagger).calibrate(texts, spans)

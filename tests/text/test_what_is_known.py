@@ -145,6 +145,12 @@ def test_known_spans_come_back_as_given_whatever_the_model_can_express():
     ]
 
 
+def test_known_spans_may_break_at_most_once():
+    tagger = SpanTagger(at_most_once=True).fit(TEXTS, SPANS)
+    known = [(0, 4, "PER"), (5, 9, "PER")]
+    assert bare(tagger.predict(TEXTS[:1], [known])) == [[*known, (23, 27, "LOC")]]
+
+
 def test_known_spans_among_nested_ones():
     tagger = SpanTagger().fit(test_nested.TEXTS, test_nested.SPANS)
     [text] = test_nested.TEXTS[:1]
@@ -152,7 +158,8 @@ def test_known_spans_among_nested_ones():
     for known, expected in [
         (king, [king, france]),
         (france, [king, france]),
-        ((*france[:2], "PER"), [king, (*france[:2], "PER")]),
+        ((*france[:2], "ORG"), [king, (*france[:2], "ORG")]),
+        ((16, 30, "PER"), [(16, 30, "PER"), france]),
         ((8, 15, "PER"), [(8, 15, "PER"), france]),
     ]:
         assert bare(tagger.predict([text], [[known]])) == [expected]

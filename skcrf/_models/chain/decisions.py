@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Set
 from typing import TypeAlias
 
 import numpy as np
@@ -90,27 +90,34 @@ class SpanDecoder:
             found.append(search.with_probabilities(sequence, spans, self.types))
         return found
 
+    def all_spans(self, lattice: Lattice, threshold: float) -> Iterator[list[Span]]:
+        """Yield each sequence's spans that have at least this probability. They may overlap."""
+        search = self._search(lattice)
+        for sequence in range(len(lattice.offsets) - 1):
+            if not search.find_endings(sequence):
+                raise ImpossibleSequenceError(sequence)
+            candidates = search.candidates(threshold)
+            yield [Span(start, stop, self.types[kind], p) for start, stop, kind, p in candidates]
+
     def likely_spans(self, lattice: Lattice, once: Set[int], threshold: float) -> list[list[Span]]:
         """Take spans from the most probable down to `threshold`, unless they clash with one taken.
 
         So a lower threshold only adds spans.
         """
-        search = self._search(lattice)
+        once_types = {self.types[kind] for kind in once}
+        lengths = np.diff(lattice.offsets).tolist()
         found = []
-        for sequence, length in enumerate(np.diff(lattice.offsets).tolist()):
-            if not search.find_endings(sequence):
-                raise ImpossibleSequenceError(sequence)
-            candidates = search.candidates(threshold)
-            candidates.sort(key=lambda candidate: -candidate[3])  # by falling probability
+        for candidates, length in zip(self.all_spans(lattice, threshold), lengths, strict=True):
             spans = []
             is_covered = bytearray(length)  # It is 1 at the tokens of the spans that are taken.
             spent_types = set()
-            for start, stop, kind, probability in candidates:
+            for span in sorted(candidates, key=lambda span: -span.probability):
+                start, stop, kind, _ = span
                 if kind in spent_types or is_covered.find(1, start, stop) >= 0:
                     continue
-                spans.append(Span(start, stop, self.types[kind], probability))
+                spans.append(span)
                 is_covered[start:stop] = b"\1" * (stop - start)
-                if kind in once:
+                if kind in once_types:
                     spent_types.add(kind)
             found.append(sorted(spans))
         return found

@@ -65,6 +65,11 @@ class TagNames:
         self._spell = spell
         self._names: dict[int, object] = {}
         if isinstance(label_names, Mapping):  # In JSON, the keys of id2label are strings.
+            if not all(_NUMBER.fullmatch(str(tag)) for tag in label_names):
+                raise TypeError(
+                    f"label_names must lead from numbers to names, as id2label does, found "
+                    f"{label_names!r:.80}. Swap its keys and values."
+                )
             self._names = {int(tag): name for tag, name in label_names.items()}
         elif is_ordered(label_names):
             self._names = dict(enumerate(label_names))
