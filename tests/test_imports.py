@@ -18,7 +18,7 @@ SOURCES = sorted(p for p in ROOT.rglob("*") if p.suffix in (".py", ".pyi", ".pyx
 # A part may import from the rows below its own. "skcrf" is the package's own __init__.
 LAYERS = [
     {"cli"},
-    {"plot", "distributed", "model_selection"},
+    {"plot", "distributed", "model_selection", "compat"},
     {"skcrf"},
     {"_saving"},
     {"estimators"},

@@ -69,7 +69,9 @@ class Selection:
         dense = np.arange(n_sparse, n_features)
 
         frequency = summary.counts.sum(axis=1)
-        seen = summary.counts @ sparse.csr_array(summary.named, dtype=np.int64)
+        seen = summary.chosen_states
+        if seen is None:
+            seen = summary.counts @ sparse.csr_array(summary.named, dtype=np.int64)
         n_weights = np.full(n_features, n_labels) if all_labels else np.diff(seen.indptr)
         n_weights = np.where(frequency >= specification.min_freq, n_weights, 0)
 

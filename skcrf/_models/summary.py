@@ -49,6 +49,9 @@ class Summary(NamedTuple):
     n_tokens : int
     n_entries : int
         The number of feature values in all.
+    chosen_states : sparse array of shape (n_features, n_classes), or None
+    chosen_steps : bool array of shape (n_classes, n_classes), or None
+        The state weights and the transitions to learn, if another rule than ours has chosen them.
     """
 
     classes: list[Label]
@@ -62,6 +65,8 @@ class Summary(NamedTuple):
     columns: ColumnSummary
     n_tokens: int
     n_entries: int
+    chosen_states: sparse.csr_array | None = None
+    chosen_steps: Mask | None = None
 
     @classmethod
     def of(cls, data: TrainingSet, classes: list[Label], counts_pairs: bool = False) -> Self:
@@ -93,20 +98,36 @@ class Summary(NamedTuple):
 
     def merged(self, other: Self) -> Self:
         """Return the summary of two training sets that number features and labels alike."""
-        # Two features are duplicates in the whole if they are in both parts. So they are grouped
-        # by the pair of their first duplicates, which is written as one number.
-        pairs = self.duplicates.astype(np.int64) * len(other.duplicates) + other.duplicates
-        _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
         return self._replace(
             totals=self.totals + other.totals,
             counts=self.counts + other.counts,
             pair_counts=None if self.pair_counts is None else self.pair_counts + other.pair_counts,
-            duplicates=firsts[groups],
+            duplicates=_in_both(self.duplicates, other.duplicates),
             arrivals=np.minimum(self.arrivals, other.arrivals),
             columns=self.columns.merged(other.columns),
             n_tokens=self.n_tokens + other.n_tokens,
             n_entries=self.n_entries + other.n_entries,
         )
+
+    def choosing(self, states: sparse.csr_array, steps: Mask) -> Self:
+        """Return the summary with these weights chosen. `states` has a row for each class."""
+        # Features can share their weights only if they have them for the same labels.
+        indptr = states.indptr.astype(np.int64)
+        indices = states.indices.astype(np.int32)
+        alike = _counts.first_duplicates(indptr, indices, None, states.shape[1])
+        return self._replace(
+            duplicates=_in_both(self.duplicates, alike),
+            chosen_states=sparse.csr_array(states.T),
+            chosen_steps=steps,
+        )
+
+
+def _in_both(one: Ints, other: Ints) -> Ints:
+    """Return each feature's first duplicate among those that two tables agree on."""
+    # Features are grouped by the pair of their first duplicates, which is written as one number.
+    pairs = one.astype(np.int64) * len(other) + other
+    _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
+    return firsts[groups]
 
 
 def _count_by_code(batch: SequenceBatch, codes: Ints, n_codes: int) -> sparse.csr_array:

@@ -12,6 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skcrf import CRFClassifier
+from skcrf.compat.pycrfsuite import ItemSequence
+from skcrf.compat.pycrfsuite._examples import Examples
 from skcrf.datasets import read_crfsuite
 from skcrf.features._vectorizing import AttributeVocabulary
 
@@ -117,6 +119,30 @@ def test_flattening_agrees_with_plain_python(seed):
     for read in batch, batch.vocabulary.read([tokens]):
         assert_allclose(read.to_sparse().toarray(), expected, rtol=0, atol=0)
         assert len(read.indices) == np.count_nonzero(expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_long_tokens_and_refused_ones_between_them(seed):
+    rng = np.random.default_rng(seed)
+    examples = Examples()
+    expected = []
+    for _ in range(30):
+        names = map(str, rng.permutation(300)[: rng.choice([0, 63, 64, 65, 200])])
+        token = {name: int(rng.integers(3)) for name in names}
+        assert ItemSequence([token]).items() == [token]
+        if rng.random() < 0.5:
+            with pytest.raises(ValueError):
+                examples.append([token, token | {"last": np.nan}], "AB", 0)
+        else:
+            examples.append([token], "A", 0)
+            expected.append(token)
+        batch, zeros, _ = examples.read()
+    names = np.array(batch.vocabulary.names())
+    rows = zip(expected, batch.to_sparse().toarray(), zeros.indptr, zeros.indptr[1:], strict=False)
+    assert batch.n_tokens == zeros.n_tokens == len(expected)
+    for token, row, start, stop in rows:
+        found = dict(zip(names[row > 0], row[row > 0], strict=True))
+        assert found | dict.fromkeys(names[zeros.indices[start:stop]], 0) == token
 
 
 def test_a_token_may_change_or_read_others_while_it_is_read():

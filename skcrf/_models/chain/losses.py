@@ -66,12 +66,15 @@ class ChainTask:
     """What all shards have in common.
 
     `candidates`, of shape (n_codes, n_labels), has the labels that each code may stand for.
+    `chosen_steps`, of shape (n_labels, n_labels), has the transitions that are learned, if not all
+    are. The others keep the weight 0.
     """
 
     layout: ChainLayout
     candidates: Mask
     fit_intercept: bool
     steps: StepMask | None = None
+    chosen_steps: Mask | None = None
 
     @cached_property
     def is_ambiguous(self) -> Mask:
@@ -89,10 +92,12 @@ class ChainTask:
         return ChainScorer(self.layout, vector, self.steps, dtype)
 
     def hold_unused(self, gradient: Floats) -> Floats:
-        """Without intercepts, set their entries to 0, and those of the start and the end."""
+        """Set to 0 the entries of the weights that the model is not to have."""
+        parts = self.layout.split(gradient)
         if not self.fit_intercept:
-            parts = self.layout.split(gradient)
             parts.intercept[:] = parts.start[:] = parts.end[:] = 0
+        if self.chosen_steps is not None:
+            parts.transitions[~self.chosen_steps] = 0
         return gradient
 
 

@@ -64,7 +64,13 @@ class ChainParametrization:
         check_weights_fit(self.layout.size, remedy)
 
         steps = None if allowed is None else StepMask.of(allowed)
-        self.task = ChainTask(self.layout, summary.candidates, specification.fit_intercept, steps)
+        self.task = ChainTask(
+            self.layout,
+            summary.candidates,
+            specification.fit_intercept,
+            steps,
+            summary.chosen_steps,
+        )
         self._code_weights = code_weights(specification.class_weight or {}, summary)
         # A sample would miss the few tokens of a far heavier class. And early stopping gains by the
         # slow steps of a plain descent, which fits the noise last.

@@ -159,7 +159,10 @@ class Differences:
                 yield of_labels(places.start, self.positions[tokens] == 0)
                 yield of_labels(places.end, self.positions[tokens + 1] == 0)
             return
-        yield of_labels(places.transitions if length == 2 else places.triples)
+        # A weight that is held at 0 must stay out of the sample, or a solver's step would move it.
+        chosen = self._task.chosen_steps
+        is_learned = length > 2 or chosen is None or chosen.take(codes)
+        yield of_labels(places.transitions if length == 2 else places.triples, is_learned)
         edge_values = self._block.edge_values
         if length == 2 and layout.edges and edge_values:
             indices = np.array([edge_values.rows, edge_values.indices], np.int32)

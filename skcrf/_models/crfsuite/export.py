@@ -36,7 +36,7 @@ def exported(model: ChainModel) -> bytes:
         model = model.by_name()
     n_labels = len(model.classes)
     order = np.arange(n_labels) if model.precedence is None else model.precedence
-    labels = [_label(model.classes[i]) for i in order]
+    labels = [encoded_label(model.classes[i]) for i in order]
     row_of, states = _merged(model.vocabulary, model.states)
 
     start = np.nan_to_num(model.start, neginf=_FORBIDDEN_END)
@@ -73,7 +73,7 @@ def _refusal(what: str, remedy: str) -> ValueError:
     return ValueError(f"CRFsuite's file cannot hold {what}. {remedy}")
 
 
-def _label(label: Label) -> bytes:
+def encoded_label(label: Label) -> bytes:
     if not isinstance(label, str):
         raise _refusal(f"the label {label!r}", "Convert the labels in y to str, and fit again.")
     text = label.encode(errors="replace")

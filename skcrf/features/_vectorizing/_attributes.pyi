@@ -5,6 +5,10 @@ from skcrf.features._vectorizing._name_table import NameTable
 
 class Flattener:
     rows: CsrBuilder
+    zeros: CsrBuilder
+    dicts: list[dict[bytes, float]]
     n_tokens: int
-    def __init__(self, table: NameTable, learning: bool) -> None: ...
+    def __init__(
+        self, table: NameTable | None, learning: bool = False, keeps_zeros: bool = False
+    ) -> None: ...
     def walk(self, tokens: Iterable[object]) -> None: ...

@@ -25,37 +25,59 @@ from skcrf.features._vectorizing import values
 
 cdef int MAX_DEPTH = values.MAX_DEPTH
 
+cdef enum:
+    QUEUE_SIZE = 64
+
 
 @cython.final
 cdef class Flattener:
     """Appends tokens to `rows`. If it is `learning`, it adds new names to the table.
 
-    The values of a name that a token repeats are added up, so a row may hold a zero.
+    The values of a name that a token repeats are added up, so a row may hold a zero. If it
+    `keeps_zeros`, the names that are given with 0 or False go to the rows of `zeros`.
+
+    Without a table, each token goes to `dicts` instead, as a dict from names to values.
     """
 
     cdef readonly CsrBuilder rows
-    cdef readonly Py_ssize_t n_tokens
+    cdef readonly CsrBuilder zeros
+    cdef readonly list dicts
+    cdef public Py_ssize_t n_tokens
     cdef NameTable table
     cdef bint learning
     cdef Buffer name  # of the attribute that is being read, as far as it is known
+    # A token's attributes are looked up together, so that their cache misses overlap.
+    cdef int n_queued
+    cdef Buffer queued_names  # each with a NUL after it
+    cdef Py_ssize_t starts[QUEUE_SIZE]  # of those names
+    cdef double queued_values[QUEUE_SIZE]
 
-    def __cinit__(self, NameTable table not None, bint learning):
+    def __cinit__(self, NameTable table, bint learning=False, bint keeps_zeros=False):
         self.rows = CsrBuilder()
+        self.zeros = CsrBuilder() if keeps_zeros else None
+        self.dicts = []
         self.table = table
         self.learning = learning
         self.name = Buffer()
+        self.queued_names = Buffer()
 
     def walk(self, tokens):
-        """Append a row per token. After an exception the flattener is of no further use."""
+        """Append a row per token. After an exception the last row may be unfinished."""
+        self.n_queued = 0  # An exception may have left some behind.
         for token in tokens:
-            if not isinstance(token, dict) and (
+            if not isinstance(token, (dict, list)) and (
                 isinstance(token, (str, bytes)) or not np.iterable(token)
             ):
                 values.plain_token(token)  # This refuses it, with advice.
+            if self.table is None:
+                self.dicts.append({})
             self.name.size = 0
             self.read_collection(token, 1)
+            self.empty_queue()
             self.rows.add_up_repeats()
             self.rows.end_row()
+            if self.zeros is not None:
+                self.zeros.end_row()
             self.n_tokens += 1
 
     cdef int read_collection(self, items, int depth) except -1:
@@ -74,7 +96,7 @@ cdef class Flattener:
         key = None
         try:
             for key, value in (<dict>items).items():
-                if value is not False and value is not None:
+                if value is not None and (value is not False or self.zeros is not None):
                     self.name.size = prefix
                     self.extend_name(key)
                     self.read_value(value, depth)
@@ -86,8 +108,8 @@ cdef class Flattener:
     cdef inline int read_value(self, value, int depth) except -1:
         """Read the value of the key with which `name` ends."""
         cdef double number
-        if value is True:
-            return self.write_entry(1)
+        if value is True or value is False:
+            return self.write_entry(value is True)
         if isinstance(value, (str, bytes)):
             self.name.append_bytes(b":", 1)
             self.extend_name(value)
@@ -107,7 +129,7 @@ cdef class Flattener:
             ) from None
         if not isfinite(number):
             raise values.not_finite(number)
-        return self.write_entry(number) if number else 0
+        return self.write_entry(number)
 
     cdef inline int extend_name(self, part) except -1:
         cdef const char* text
@@ -116,7 +138,8 @@ cdef class Flattener:
         if isinstance(part, str):
             holder = as_utf8(part, &text, &size)
         elif isinstance(part, (bytes, bytearray)):
-            holder = bytes(memoryview(part))  # A subclass has no say in what this gives.
+            # A subclass has no say in what a memoryview gives.
+            holder = part if type(part) is bytes else bytes(memoryview(part))
             text = holder
             size = len(holder)
         else:
@@ -128,11 +151,40 @@ cdef class Flattener:
         return self.name.append_bytes(text, size)
 
     cdef inline int write_entry(self, double value) except -1:
-        """Add the attribute `name` to the row, if the table has it."""
-        cdef Query query
-        self.name.append_bytes(b"\0", 1)
-        # The owner 0 is the root. `strlen` cuts a name that has a NUL of its own, as CRFsuite does.
-        self.table.prepare(&query, 0, self.name.data, strlen(self.name.data) + 1)
-        cdef int32_t node = self.table.find(&query, self.learning)
-        # An attribute that the table lacks has no node above 0, and is left out.
-        return self.rows.append(node - 1, value) if node > 0 else 0
+        """Put the attribute `name` in the queue of the row."""
+        if not value and self.zeros is None:
+            return 0
+        if self.n_queued == QUEUE_SIZE:
+            self.empty_queue()
+        self.starts[self.n_queued] = self.queued_names.size
+        self.queued_values[self.n_queued] = value
+        self.n_queued += 1
+        self.queued_names.append_bytes(self.name.data, self.name.size)
+        return self.queued_names.append_bytes(b"\0", 1)
+
+    cdef int empty_queue(self) except -1:
+        """Add to the row those of the queued attributes that the table has."""
+        cdef Query queries[QUEUE_SIZE]
+        cdef const char* text
+        cdef CsrBuilder rows
+        cdef int32_t node
+        cdef int i
+        # Read as a C string, a name is cut at a NUL of its own, as in CRFsuite.
+        for i in range(self.n_queued):
+            text = self.queued_names.data + self.starts[i]
+            if self.table is None:
+                token = <dict>self.dicts[len(self.dicts) - 1]
+                name = <bytes>text
+                token[name] = token.get(name, 0.0) + self.queued_values[i]
+            else:
+                self.table.prepare(&queries[i], 0, text, strlen(text) + 1)  # 0 is the root.
+        if self.table is not None:
+            for i in range(self.n_queued):
+                self.table.prefetch_node(&queries[i])
+            for i in range(self.n_queued):
+                node = self.table.find(&queries[i], self.learning)
+                if node > 0:
+                    rows = self.rows if self.queued_values[i] else self.zeros
+                    rows.append(node - 1, self.queued_values[i])
+        self.n_queued = self.queued_names.size = 0
+        return 0

@@ -44,6 +44,15 @@ cdef class CsrBuilder:
         values = None if self.values is None else self.values.array(float)
         return self.indptr.array(INT64), self.indices.array(INT32), values
 
+    def truncate(self, size_t n_rows):
+        """Keep no more than this many rows, and drop the one that is being written."""
+        self.n_rows = min(<size_t>self.n_rows, n_rows)
+        self.row_start = (<int64_t*>self.indptr.data)[self.n_rows]
+        self.indptr.size = (self.n_rows + 1) * sizeof(int64_t)
+        self.indices.size = self.row_start * sizeof(int32_t)
+        if self.values is not None:
+            self.values.size = self.row_start * sizeof(double)
+
     cdef double* stored_values(self) except NULL:
         """Return the values. If none are stored so far, store a 1 for each entry."""
         cdef double one = 1

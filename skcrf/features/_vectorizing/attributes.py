@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skcrf._saving.state import checked_array, damaged
-from skcrf._utils.typing import Ints, Sequences, State
+from skcrf._utils.typing import Floats, Ints, Sequences, State
 from skcrf.features._vectorizing._attributes import Flattener
 from skcrf.features._vectorizing._name_table import NameTable
 from skcrf.features._vectorizing.batch import SequenceBatch, known_entries
@@ -60,8 +60,8 @@ class AttributeVocabulary(Vocabulary):
 
     def read(self, X: Sequences) -> SequenceBatch:
         """Read X into a batch with these features."""
-        flattener = Flattener(self._table, learning=False)
-        return self._batch(_walk(X, flattener), flattener)
+        flattener = Flattener(self._table)
+        return without_zeros(self.batch(_walk(X, flattener), *flattener.rows.arrays()))
 
     @classmethod
     def learn(cls, X: Sequences) -> SequenceBatch:
@@ -69,16 +69,19 @@ class AttributeVocabulary(Vocabulary):
         table = NameTable()
         flattener = Flattener(table, learning=True)
         offsets = _walk(X, flattener)
-        tree, _ = table.to_tree()
-        return cls(tree.text.tobytes())._batch(offsets, flattener)
+        return without_zeros(cls.of_table(table).batch(offsets, *flattener.rows.arrays()))
 
-    def _batch(self, offsets: Ints, flattener: Flattener) -> SequenceBatch:
-        dense = np.empty((flattener.n_tokens, 0))
-        batch = SequenceBatch._trusted(offsets, *flattener.rows.arrays(), dense, self)
-        if batch.values is None or batch.values.all():
-            return batch
-        # The values of a repeated name have cancelled, and a batch holds no zeros.
-        return known_entries(batch._with(indices=np.where(batch.values, batch.indices, -1)))
+    @classmethod
+    def of_table(cls, table: NameTable) -> Self:
+        tree, _ = table.to_tree()
+        return cls(tree.text.tobytes())
+
+    def batch(
+        self, offsets: Ints, indptr: Ints, indices: Ints, values: Floats | None
+    ) -> SequenceBatch:
+        """Return a batch of the rows that a `Flattener` has written."""
+        dense = np.empty((len(indptr) - 1, 0))
+        return SequenceBatch._trusted(offsets, indptr, indices, values, dense, self)
 
     def features_of(self, keys: Iterable[object]) -> NDArray[np.intp]:
         names = self.names()
@@ -118,24 +121,39 @@ class AttributeVocabulary(Vocabulary):
         return type(self)(self.text + self.of(other.attributes[i] for i in new).text)
 
 
+def without_zeros(batch: SequenceBatch) -> SequenceBatch:
+    """Drop the entries in which the values of a repeated name have cancelled."""
+    if batch.values is None or batch.values.all():
+        return batch
+    return known_entries(batch._with(indices=np.where(batch.values, batch.indices, -1)))
+
+
 def _walk(X: Sequences, flattener: Flattener) -> Ints:
     """Flatten all sequences, and return their offsets."""
     offsets = [0]
     for index, sequence in enumerate(each_sequence(X)):
-        try:
-            tokens = sequence if type(sequence) is list else _tokens(sequence, index)
-        except BadInput as error:
-            raise error.within(index).located() from None
-        try:
-            flattener.walk(tokens)
-        except BadInput as error:
-            raise error.within(index, flattener.n_tokens - offsets[-1]).located() from None
+        flatten(sequence, index, flattener)
         offsets.append(flattener.n_tokens)
     return np.array(offsets, np.int64)
 
 
+def flatten(sequence: object, index: int, flattener: Flattener) -> None:
+    """Append the tokens of ``X[index]``."""
+    start = flattener.n_tokens
+    try:
+        tokens = sequence if type(sequence) is list else _tokens(sequence, index)
+    except BadInput as error:
+        raise error.within(index).located() from None
+    try:
+        flattener.walk(tokens)
+    except BadInput as error:
+        raise error.within(index, flattener.n_tokens - start).located() from None
+
+
 def _tokens(sequence: object, index: int) -> Iterable[object]:
-    """Return the tokens of ``X[index]``, which may be an ItemSequence of python-crfsuite."""
+    """Return the tokens of ``X[index]``, which may be an ItemSequence, ours or the peer's."""
+    if hasattr(sequence, "_flat_tokens"):
+        return sequence._flat_tokens
     if type(sequence).__name__ == "ItemSequence" and hasattr(sequence, "items"):
         return sequence.items()
     check_sequence(sequence, index)
