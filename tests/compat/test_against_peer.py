@@ -76,7 +76,7 @@ def test_the_same_weights(min_freq, all_transitions, all_states, c1):
 
 
 def test_unseen_steps_have_no_weight_where_the_hessian_is_sampled():
-    X, y = corpus(2500, n_labels=20)
+    X, y = corpus(4000, n_labels=20)  # A smaller problem would get no sample.
     peer, crf = fit_both(X, y, c1=0, c2=1, max_iterations=25)
     assert crf.transition_features_.keys() == peer.transition_features_.keys()
     assert len(crf.transition_features_) == 60

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from skcrf.compat import pycrfsuite
 from skcrf.compat.sklearn_crfsuite import CRF
@@ -100,6 +101,19 @@ def test_weights_lost_to_negative_sums_are_announced():
 def test_training_ends_silently_at_the_extremes(parameters, recwarn):
     assert CRF(**parameters).fit([*X, []], [*Y, []]).classes_ == ["O", "B", "I"]
     assert not recwarn
+
+
+def test_a_stall_warns_and_its_advice_helps():
+    rng = np.random.default_rng(0)
+    values = 10 ** rng.uniform(0, 90, (20, 5, 2))
+    labels = rng.choice(list("abc"), (20, 5))
+
+    def tokens(table):
+        return [[{"u": u, "v": v, "bias": 1} for u, v in rows] for rows in table]
+
+    with pytest.warns(ConvergenceWarning, match="np.arcsinh"):
+        CRF().fit(tokens(values), labels)
+    assert CRF().fit(tokens(np.arcsinh(values)), labels).num_attributes_ == 3
 
 
 def test_threads_share_a_tagger():

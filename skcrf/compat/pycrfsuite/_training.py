@@ -1,7 +1,7 @@
 """One run of training, and its log.
 
-It steps the solver itself, because the estimators' driver would bring in scikit-learn, and warns
-at the last iteration.
+It steps the solver itself, because the estimators' driver would bring in scikit-learn, and
+would warn on reaching `max_iterations`.
 """
 
 from collections.abc import Callable, Mapping
