@@ -38,6 +38,7 @@ from skcrf import (
     load,
     save,
 )
+from skcrf.compat.sklearn_crfsuite import CRF
 from skcrf.features import (
     PerToken,
     SequenceUnion,
@@ -348,6 +349,13 @@ CASES = {
         lambda model: model.predict(NEW_TEXTS),
     ),
     "span_tagger_nested": (nested_tagger, lambda model: model.predict(NEW_TEXTS)),
+    "compatible_crf": (
+        lambda: CRF(c1=0.1, min_freq=-99).fit(DICTS, LABELS, DICTS, LABELS),
+        lambda crf: [
+            crf.predict_marginals_single(NEW_DICTS[0]),
+            crf.training_log_.iterations[0]["num"],
+        ],
+    ),
     "tagged_texts": (
         lambda: SpanTagger().fit(TEXTS, SPANS).predict(TEXTS),
         lambda saved: [saved, saved[0].text, saved[0][0].probability],
