@@ -2,12 +2,10 @@
 
 import time
 from argparse import Namespace
-from itertools import accumulate
 
 from skcrf import SpanTagger, metrics
-from skcrf._data.spans import GivenSpan
 from skcrf.cli._streams import writing
-from skcrf.datasets import make_addresses, tags_to_spans
+from skcrf.datasets import make_address_texts
 
 _N_TRAIN = 2000
 _N_TEST = 500
@@ -15,8 +13,7 @@ _N_TEST = 500
 
 @writing()
 def demo(options: Namespace) -> None:
-    addresses = map(_as_text, *make_addresses(_N_TRAIN + _N_TEST, random_state=0))
-    texts, spans = zip(*addresses, strict=True)
+    texts, spans = make_address_texts(_N_TRAIN + _N_TEST, random_state=0)
     print("The data are generated: made-up postal addresses, which are easier than real ones.")
     print(f"Each is a raw string with the offsets of its fields:\n\n  {texts[0]!r}\n  {spans[0]}\n")
 
@@ -35,13 +32,3 @@ def demo(options: Namespace) -> None:
     for start, stop, kind, probability in predicted[0]:
         true = true_types.get((start, stop), "-")
         print(f"  {text[start:stop]:<24}{true:<12}{kind:<12}{probability:.3f}")
-
-
-def _as_text(tokens: list[str], tags: list[str]) -> tuple[str, list[GivenSpan]]:
-    """Write an address as people do, with no space before a comma."""
-    pieces = [token if i == 0 or token == "," else f" {token}" for i, token in enumerate(tokens)]
-    stops = list(accumulate(map(len, pieces)))
-    return "".join(pieces), [
-        (stops[first] - len(tokens[first]), stops[after_last - 1], kind)
-        for first, after_last, kind in tags_to_spans(tags)
-    ]

@@ -16,6 +16,7 @@ from skcrf.datasets._readers.tagged import read_tagged
 if TYPE_CHECKING:
     from skcrf.datasets._fetch import fetch_ud_english_ewt
     from skcrf.datasets._generators import (
+        make_address_texts,
         make_addresses,
         make_gestures,
         make_label_bias,
@@ -27,6 +28,7 @@ __all__ = [
     "convert_tags",
     "fetch_ud_english_ewt",
     "from_frame",
+    "make_address_texts",
     "make_addresses",
     "make_gestures",
     "make_label_bias",

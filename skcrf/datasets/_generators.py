@@ -1,15 +1,16 @@
 """Generated data: small tasks that need no download, and that tell kinds of model apart."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from skcrf._data.spans import spans_to_tags
+from skcrf._data.spans import spans_to_tags, tags_to_spans
 from skcrf._utils.checks import Rule, check, integer_from, is_number
-from skcrf._utils.typing import Floats, Ints, Seed
+from skcrf._utils.typing import Floats, Ints, Label, Seed
 
 # Streets, towns and buildings draw on the same words, so a word alone does not give its label.
 _STEMS = (
@@ -57,6 +58,34 @@ def make_addresses(
     writer = _AddressWriter(check_random_state(random_state))
     addresses = [writer.address() for _ in range(n_samples)]
     return [tokens for tokens, _ in addresses], [tags for _, tags in addresses]
+
+
+def make_address_texts(
+    n_samples: int = 1000, *, random_state: Seed = None
+) -> tuple[list[str], list[list[tuple[int, int, Label]]]]:
+    """Generate the addresses of `make_addresses` as raw strings, for a `SpanTagger`.
+
+    Parameters
+    ----------
+    n_samples, random_state
+        As in `make_addresses`.
+
+    Returns
+    -------
+    texts : list of n_samples str
+    spans : list of n_samples lists of (start, stop, type)
+        The fields, each of which is ``text[start:stop]``.
+    """
+    texts = []
+    spans = []
+    for tokens, tags in zip(*make_addresses(n_samples, random_state=random_state), strict=True):
+        # As people write it, a comma has no space before it.
+        pieces = [tokens[0], *(token if token == "," else f" {token}" for token in tokens[1:])]
+        stops = list(accumulate(map(len, pieces)))
+        fields = tags_to_spans(tags)
+        texts.append("".join(pieces))
+        spans.append([(stops[a] - len(tokens[a]), stops[b - 1], kind) for a, b, kind in fields])
+    return texts, spans
 
 
 class _AddressWriter:

@@ -3,7 +3,7 @@ from itertools import chain
 import pytest
 from sklearn_crfsuite import CRF
 
-from skcrf.datasets import convert_tags, make_addresses
+from skcrf.datasets import convert_tags, make_address_texts, make_addresses, tags_to_spans
 from skcrf.metrics import entity_f1_score
 
 
@@ -14,6 +14,16 @@ def test_addresses_are_seeded_and_well_formed():
     assert list(map(len, X)) == list(map(len, y))
     assert {type(item) for item in chain(*X, *y)} == {str}
     assert [convert_tags(tags, "bio") for tags in y] == y
+
+
+def test_the_texts_have_the_same_fields():
+    texts, spans = make_address_texts(200, random_state=0)
+    for text, own, words, tags in zip(
+        texts, spans, *make_addresses(200, random_state=0), strict=True
+    ):
+        assert text == " ".join(words).replace(" ,", ",")
+        fields = [(" ".join(words[start:stop]), kind) for start, stop, kind in tags_to_spans(tags)]
+        assert [(text[start:stop], kind) for start, stop, kind in own] == fields
 
 
 def test_context_helps_but_does_not_settle_everything():
