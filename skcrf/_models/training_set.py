@@ -105,14 +105,19 @@ def check_values(data: TrainingSet, imputation: str = IMPUTE_TOKENS) -> None:
     batch = data.batch
     if batch.values is None and not batch.dense.size:
         return
-    rows = FeatureMatrix.of_batch(batch)
+    if fill := first_fill_value(FeatureMatrix.of_batch(batch), data.labels.codes):
+        raise fill.refusal(*_described(data, fill.row, fill.feature), imputation)
+    check_sizes(data)
 
-    def describe(row: int, feature: int) -> tuple[str, str]:
-        [name] = batch.vocabulary.names([feature])
-        return f"X{locate(row, batch.offsets, data.positions)}", name
 
-    if fill := first_fill_value(rows, data.labels.codes):
-        raise fill.refusal(*describe(fill.row, fill.feature), imputation)
+def _described(data: TrainingSet, row: int, feature: int) -> tuple[str, str]:
+    [name] = data.batch.vocabulary.names([feature])
+    return f"X{locate(row, data.batch.offsets, data.positions)}", name
+
+
+def check_sizes(data: TrainingSet) -> None:
+    """Refuse values so large that training would overflow."""
+    rows = FeatureMatrix.of_batch(data.batch)
     # The extremes of all values are much quicker to find than those of each column.
     parts = rows.listed.data, rows.dense
     sizes = [float(max(part.max(initial=0), -part.min(initial=0))) for part in parts]
@@ -122,7 +127,7 @@ def check_values(data: TrainingSet, imputation: str = IMPUTE_TOKENS) -> None:
     feature = int(np.argmax(np.maximum(high, -low) > LARGEST_VALUE))
     column = rows.table(np.array([feature]))[:, 0]
     row = int(np.abs(column).argmax())
-    place, name = describe(row, feature)
+    place, name = _described(data, row, feature)
     raise ValueError(
         f"{place} has {column[row]:g} for the feature {name!r}, and training takes values up "
         f"to {LARGEST_VALUE:g}. Rescale the feature, in new data too."

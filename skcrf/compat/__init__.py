@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 __all__ = ["install"]
@@ -18,8 +19,9 @@ _PEERS = "pycrfsuite", "sklearn_crfsuite"
 def install() -> None:
     """Make ``import pycrfsuite`` and ``import sklearn_crfsuite`` give the modules of skcrf.
 
-    It holds for this process, also if the real packages are installed. Nothing is imported until
-    it is asked for, and a second call changes nothing.
+    It holds for this process, and for the workers that joblib or multiprocessing start from then
+    on, also if the real packages are installed. Nothing is imported until it is asked for, and a
+    second call changes nothing.
 
     Raises
     ------
@@ -35,6 +37,7 @@ def install() -> None:
             )
     if _Aliases not in sys.meta_path:
         sys.meta_path.insert(0, _Aliases)
+        sys.path.insert(0, str(Path(__file__).with_name("_shims")))  # Workers inherit only this.
 
 
 class _Aliases:

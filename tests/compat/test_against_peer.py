@@ -75,6 +75,19 @@ def test_the_same_weights(min_freq, all_transitions, all_states, c1):
     assert objective(crf, X, y) == approx(objective(peer, X, y), rel=1e-3)
 
 
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("c1", [1e-9, 0.1])  # With 0, the peer gives up at its first step.
+@pytest.mark.parametrize("outlier", [400, 8217, -9999, 1e6])
+def test_an_outlier_is_trained_on(outlier, c1):
+    """A package that cannot be edited has no way to clip its features."""
+    X, y = corpus(60)
+    X[3][0]["size"] = outlier
+    peer, crf = fit_both(X, y, c1=c1, c2=0.3, min_freq=-np.inf)
+    assert crf.training_log_.last_iteration["loss"] <= (
+        peer.training_log_.last_iteration["loss"] * (1 + 1e-5)
+    )
+
+
 def test_unseen_steps_have_no_weight_where_the_hessian_is_sampled():
     X, y = corpus(4000, n_labels=20)  # A smaller problem would get no sample.
     peer, crf = fit_both(X, y, c1=0, c2=1, max_iterations=25)

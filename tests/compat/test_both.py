@@ -4,6 +4,8 @@ import copy
 import gc
 import os
 import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from importlib import import_module
 from itertools import product
@@ -219,6 +221,46 @@ def test_subclasses_hear_of_progress(low, path, capsys):
     filled(Counter(params={"max_iterations": 2})).train(path)
     assert heard == [1, 2]
     assert "Number of features: 11" in capsys.readouterr().out
+
+
+def test_a_subclass_feeds_the_log_itself_and_need_not_call_init(low, path):
+    class Own(low.Trainer):
+        def __init__(self):
+            self.heard = []
+
+        def message(self, message):
+            if self.logparser.feed(message) == "iteration":
+                self.heard.append(self.logparser.last_iteration["num"])
+
+    trainer = filled(Own())
+    trainer.set("max_iterations", 2)
+    trainer.train(path)
+    assert trainer.heard == [1, 2]
+
+
+def test_threads_append_to_one_trainer(low, path):
+    def slowly(word):
+        time.sleep(0.001)
+        yield from [[word]] * 3
+
+    trainer = low.Trainer(verbose=False)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda word: trainer.append(slowly(word), [word] * 3), "abcd" * 10))
+    trainer.train(path)
+    assert set(opened(low, path).info().state_features) == {(word, word) for word in "abcd"}
+
+
+def test_batches_go_through_the_methods_for_one_sequence(high):
+    class Own(high.CRF):
+        def predict_single(self, xseq):
+            return [label.lower() for label in super().predict_single(xseq)]
+
+    crf = Own(c2=0.1, delta=100).fit(X, Y)
+    assert crf.predict(X).tolist() == [["o", "b"], ["b", "b", "i"]]
+    assert crf.tagger_.tag() == Y[1]
+    crf.predict_marginals(X[:1])
+    assert crf.tagger_.tag() == Y[0]
+    assert crf.modelfile.auto
 
 
 def test_the_estimator(high):

@@ -36,6 +36,19 @@ print(metrics.__name__)
     assert run_python(code).strip() == "skcrf.compat.sklearn_crfsuite.metrics"
 
 
+def test_install_reaches_new_workers():
+    code = """
+import skcrf.compat
+from joblib import Parallel, delayed
+skcrf.compat.install()
+names = "pycrfsuite", "sklearn_crfsuite.metrics"
+ask = lambda name: __import__("importlib").import_module(name).__name__
+print(*Parallel(2)(delayed(ask)(name) for name in names))
+"""
+    expected = ["skcrf.compat.pycrfsuite", "skcrf.compat.sklearn_crfsuite.metrics"]
+    assert run_python(code).split() == expected
+
+
 @pytest.mark.parametrize("has_filename", [False, True])
 def test_a_pickle_stands_alone(tmp_path, monkeypatch, has_filename):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

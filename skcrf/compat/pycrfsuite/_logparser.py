@@ -33,11 +33,20 @@ class TrainLogParser:
     featgen_num_features: int
     featgen_seconds: float
     training_seconds: float
+    last_log = ""  # the text of the latest event
+    _event: str | None = None  # the event that `feed` is to report
 
     def __init__(self) -> None:
         self.log: list[str] = []
         self.iterations: list[State] = []
         self.last_iteration: State | None = None
+
+    def feed(self, line: str) -> str | None:
+        """Keep a line of the log. If it is the last of an event, return that event's name."""
+        self.log.append(line)
+        event = self._event
+        self._event = None
+        return event
 
 
 def holdout_scores(truth: Labels, predicted: Ints) -> State:

@@ -52,7 +52,7 @@ HELP = {
     "c1": "The L1 penalty.",
     "c2": "The L2 penalty.",
     "max_iterations": "The most iterations to make.",
-    "delta": "L-BFGS stops when the objective is within a tenth of this share of its minimum.",
+    "delta": "Below its default, it takes L-BFGS nearer to the minimum.",
 }
 
 

@@ -83,7 +83,8 @@ class Tagger:
 
     def close(self) -> None:
         """Free the model."""
-        vars(self).clear()
+        self._opened = None
+        vars(self).pop("_current", None)  # It holds the model's names.
 
     def __enter__(self) -> Self:
         return self

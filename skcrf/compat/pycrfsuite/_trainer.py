@@ -1,8 +1,9 @@
 """python-crfsuite's trainer: its sequences, its parameters and its messages."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Self, cast
 
 from skcrf._utils.atomic import check_replaceable, replace_file
 from skcrf._utils.exports import public
@@ -46,7 +47,15 @@ class Trainer:
     """
 
     logparser: TrainLogParser | None = None
-    _event: Callable[[], None] | None = None  # the call of an ``on_`` method that is due
+    _examples: Examples
+    verbose = True
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        # As in python-crfsuite, a subclass need not call `__init__`.
+        trainer = super().__new__(cls)
+        trainer._examples = Examples()
+        trainer.select("lbfgs")
+        return trainer
 
     def __init__(
         self,
@@ -55,7 +64,6 @@ class Trainer:
         verbose: bool = True,
     ) -> None:
         self.verbose = verbose
-        self._examples = Examples()
         self.select(algorithm or "lbfgs")
         self.set_params(params or {})
 
@@ -133,17 +141,20 @@ class Trainer:
 
     def _tell(self, log: TrainLogParser, event: str, text: str, *details: object) -> None:
         # The event goes through `message`, so that a subclass that replaces it prints nothing.
-        self._event = partial(getattr(self, event), text, *details)
-        for line in text.splitlines(keepends=True):
-            log.log.append(line)
+        self._details = details
+        log.last_log = text
+        *lines, last = text.splitlines(keepends=True)
+        for line in lines:
             self.message(line)
+        log._event = event.removeprefix("on_")
+        self.message(last)
+        log._event = None
 
     def message(self, message: str) -> None:
         """Hear a line of the log, and call the ``on_`` method that is due, if `verbose`."""
-        event = self._event
-        self._event = None
-        if event and self.verbose:
-            event()
+        log = cast(TrainLogParser, self.logparser)
+        if (event := log.feed(message)) and self.verbose:
+            getattr(self, f"on_{event}")(log.last_log, *self._details)
 
     def on_iteration(self, log: str, info: State) -> None:
         """Hear of an iteration. `info` is its entry in ``logparser.iterations``."""

@@ -13,7 +13,7 @@ from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.crfsuite.export import encoded_label
 from skcrf._models.crfsuite.training import CRFsuiteTrainer, WeightRule
 from skcrf._models.threads import serial_blas
-from skcrf._models.training_set import TrainingSet, check_values
+from skcrf._models.training_set import TrainingSet, check_sizes
 from skcrf._utils.typing import State
 from skcrf.compat.pycrfsuite._examples import Examples
 from skcrf.compat.pycrfsuite._logparser import TrainLogParser, holdout_scores
@@ -99,7 +99,7 @@ def _specification(solver: str, parameters: Mapping[str, Value]) -> ChainSpecifi
     if solver == "lbfgs":
         # CRFsuite asks for so little progress in ten iterations, and on small data ends far nearer
         # to the minimum than that.
-        options["tol"] = float(parameters["delta"]) / 10
+        options["tol"] = min(float(parameters["delta"]), 1e-5) / 10
     options["max_iter"] = parameters["max_iterations"] or UNLIMITED
     return ChainSpecification(solver=solver, fit_intercept=False, **options)  # type: ignore[arg-type]
 
@@ -117,7 +117,7 @@ def _prepared(
     is_held = (np.array(examples.groups) == holdout) & (holdout >= 0)
     whole = TrainingSet(without_zeros(batch), labels, 1.0 - is_held, np.arange(len(batch)))
     data = whole.with_weight()
-    check_values(data)
+    check_sizes(data)
     rule = WeightRule(*map(parameters.get, WEIGHT_RULE))  # type: ignore[arg-type]
     given = [batch, zeros]
     if is_held.any():

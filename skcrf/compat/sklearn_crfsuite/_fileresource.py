@@ -33,6 +33,11 @@ class FileResource:
         self.keep_tempfiles = keep_tempfiles
 
     @property
+    def auto(self) -> bool:
+        """Whether the file is a temporary one, which goes by itself."""
+        return not self._filename
+
+    @property
     def content(self) -> bytes | None:
         if self._content is None and self._filename and os.path.exists(self._filename):
             self._content = Path(self._filename).read_bytes()

@@ -61,7 +61,7 @@ class CRF(BaseEstimator):
         Reaching it gives no warning. By default there is no limit for "lbfgs", and it is 1000 for
         "l2sgd" and 100 for "ap".
     delta : float, default=1e-5
-        "lbfgs" stops when the objective is within a tenth of this share of its minimum.
+        "lbfgs" stops within a tenth of this share of the minimum, and never more than 1e-6.
     num_memories, epsilon, period, linesearch, max_linesearch
         These steer only CRFsuite's own solvers, and have no effect.
     calibration_eta, calibration_rate, calibration_samples
@@ -208,7 +208,7 @@ class CRF(BaseEstimator):
 
     def predict(self, X: Sequences) -> NDArray[np.object_]:
         """Return the labels of each sequence, in an array that is 2-D if all have one length."""
-        return np.array(list(self._open_tagger._model.predict(X)), dtype=object)
+        return _each(self.predict_single, X)
 
     def predict_single(self, xseq: TokenSequence) -> list[Label]:
         """Return the labels of one sequence, which becomes the current one of ``tagger_``."""
@@ -216,22 +216,29 @@ class CRF(BaseEstimator):
 
     def predict_marginals(self, X: Sequences) -> NDArray[np.object_]:
         """Return ``{label: probability}`` for each token, in an array like that of `predict`."""
-        return np.array(self._marginals(X), dtype=object)
+        return _each(self.predict_marginals_single, X)
 
     def predict_marginals_single(self, xseq: TokenSequence) -> list[dict[Label, float]]:
         """Return ``{label: probability}`` for each token of one sequence."""
-        return self._marginals([xseq])[0]
-
-    def _marginals(self, X: Sequences) -> list[list[dict[Label, float]]]:
-        model = self._open_tagger._model
-        return [
-            [dict(zip(model.classes, row, strict=True)) for row in rows.tolist()]
-            for rows in model.predict_proba(X)
-        ]
+        tagger = self._open_tagger
+        [rows] = tagger._model.predict_proba(tagger._read(xseq))
+        return [dict(zip(tagger._model.classes, row, strict=True)) for row in rows.tolist()]
 
     def score(self, X: Sequences, y: LabelSequences) -> float:
         """Return the share of tokens that `predict` labels correctly."""
         return flat_accuracy_score(y, self.predict(X))
+
+
+def _each(ask: Callable[[TokenSequence], object], X: Sequences) -> NDArray[np.object_]:
+    """Ask about each sequence alone, since subclasses change the methods for one."""
+    answers = []
+    for index, xseq in enumerate(iter_sequences(X, "X")):
+        try:
+            answers.append(ask(xseq))
+        except (TypeError, ValueError) as error:
+            error.add_note(f"That sequence is X[{index}] of the call.")
+            raise
+    return np.array(answers, dtype=object)
 
 
 def _append_all(
