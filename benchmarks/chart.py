@@ -15,8 +15,6 @@ from benchmarks import report
 def draw(runs: list[dict[str, Any]], path: Path) -> None:
     ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in sorted(runs, key=lambda run: run["setting"]):
-        if run["rival"] != "sklearn-crfsuite":
-            continue
         for threads, ours in run["skcrf"].items():
             case = f"{run['workload']}, {run['setting']}"
             ratios[threads][case].append(run["peer"]["fit"] / ours["fit"])

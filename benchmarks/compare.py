@@ -1,7 +1,5 @@
 """Compare skcrf with sklearn-crfsuite, on the same data and model, in one run.
 
-On morph and words the rival is an earlier release, on as many threads as ours.
-
 Whole calls are timed, vectorization included. Both libraries train to their default convergence,
 and our time counts only at an objective at most 1e-4 (relative) above the peer's. The peer takes
 minutes for each fit. Needs Linux with glibc, the bench extra, and the corpora in SKCRF_DATA.
@@ -13,8 +11,7 @@ pairs are common in a small slice of ner, and there they put its optimum below o
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +23,6 @@ from benchmarks.measure import (
     Figures,
     Problem,
     in_fresh_process,
-    in_release,
     measure_fit,
     measure_prediction,
 )
@@ -37,40 +33,28 @@ SETTINGS = {"l2": (0.0, 1.0), "elastic": (0.1, 0.1)}
 def runs_of(
     problem: Problem, options: argparse.Namespace, folder: Path
 ) -> Iterator[dict[str, Any]]:
-    """Yield the figures of each repeat. The rival's last ones stand for those that it skips."""
+    """Yield the figures of each repeat. The peer's last ones stand for those that it skips."""
     setting = f"c1={problem.c1:g}, c2={problem.c2:g}"
-    has_peer = problem.workload in workloads.NAMES
-    if problem.peer_max_iter and has_peer:
+    if problem.peer_max_iter:
         setting += f", peer capped at {problem.peer_max_iter}"
-    rival, in_rival = "sklearn-crfsuite", in_fresh_process
-    if not has_peer:
-        rival, in_rival = "the release", partial(in_release, options.release)
+    paths = {threads: folder / f"{threads}.joblib" for threads in [PEER, *options.threads]}
 
-    def fit(who: str, run: Callable[..., Any], threads: int, path: Path) -> Figures:
-        figures = run(measure_fit, problem, threads, path)
+    def fit(who: str, threads: int) -> Figures:
+        figures = in_fresh_process(measure_fit, problem, threads, paths[threads])
         print(f"{problem.workload}, {setting}, {who}: {figures['fit']:.2f} s", file=sys.stderr)
         return figures
 
-    for thread_counts in [options.threads] if has_peer else [[n] for n in options.threads]:
-        paths = {threads: folder / f"{threads}.joblib" for threads in thread_counts}
-        rival_threads, rival_path = PEER if has_peer else thread_counts[0], folder / "rival.joblib"
-        for repeat in range(options.repeats):
-            if is_fresh := repeat < (options.rival_repeats or options.repeats):
-                theirs = fit(rival, in_rival, rival_threads, rival_path)
-            ours = {n: fit(f"n_jobs={n}", in_fresh_process, n, path) for n, path in paths.items()}
-            if is_fresh and not options.no_prediction:
-                if has_peer:
-                    times = in_fresh_process(
-                        measure_prediction, problem, {PEER: rival_path} | paths
-                    )
-                    theirs |= times[PEER]
-                else:
-                    old = in_rival(measure_prediction, problem, {rival_threads: rival_path})
-                    times = in_fresh_process(measure_prediction, problem, paths)
-                    theirs |= old[rival_threads]
-                ours = {threads: own | times[threads] for threads, own in ours.items()}
-            case = {"workload": problem.workload, "setting": setting, "rival": rival}
-            yield case | {"is_fresh": is_fresh, "peer": theirs, "skcrf": ours}
+    for repeat in range(options.repeats):
+        is_fresh = repeat < (options.rival_repeats or options.repeats)
+        if is_fresh:
+            theirs = fit("sklearn-crfsuite", PEER)
+        ours = {threads: fit(f"n_jobs={threads}", threads) for threads in options.threads}
+        if is_fresh and not options.no_prediction:
+            times = in_fresh_process(measure_prediction, problem, paths)
+            theirs |= times[PEER]
+            ours = {threads: own | times[threads] for threads, own in ours.items()}
+        case = {"workload": problem.workload, "setting": setting}
+        yield case | {"is_fresh": is_fresh, "peer": theirs, "skcrf": ours}
 
 
 def positive(text: str) -> int:
@@ -82,13 +66,7 @@ def positive(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
     add = parser.add_argument
-    add(
-        "--workloads",
-        nargs="+",
-        choices=workloads.NAMES + workloads.BEYOND_PEER,
-        help="default: all, but morph and words only with --release",
-    )
-    add("--release", type=Path, metavar="PATH", help="its built checkout, or a Python that has it")
+    add("--workloads", nargs="+", choices=workloads.NAMES, default=workloads.NAMES)
     add(
         "--settings",
         nargs="+",
@@ -110,13 +88,6 @@ def main() -> None:
     add("--development", action="store_true", help="test on the development split, if any")
     add("--json", type=Path, metavar="FILE", help="write every figure here, after each run")
     options = parser.parse_args()
-    if options.release and not (options.release.is_file() or (options.release / "skcrf").is_dir()):
-        parser.error(f"{options.release} is neither a Python nor a checkout of skcrf.")
-    options.workloads = options.workloads or workloads.NAMES + workloads.BEYOND_PEER * bool(
-        options.release
-    )
-    if not options.release and set(options.workloads) & set(workloads.BEYOND_PEER):
-        parser.error("morph and words are compared with an earlier release. Give --release.")
     try:  # now, rather than an hour into the run
         for name in options.workloads:
             workloads.load(name, development=options.development, n_sequences=1)

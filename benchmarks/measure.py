@@ -19,11 +19,9 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import joblib
-from sklearn.pipeline import make_pipeline
 
 from benchmarks import workloads
 from skcrf import CRFClassifier, metrics
-from skcrf.features import TokenFeaturizer
 
 PEER = 0  # stands for sklearn-crfsuite where a number of threads is expected
 PREDICTION_ROUNDS = 3
@@ -97,10 +95,8 @@ def measure_fit(problem: Problem, threads: int, path: Path) -> Figures:
         from sklearn_crfsuite import CRF
 
         model = CRF(**penalty, all_possible_transitions=True, max_iterations=problem.peer_max_iter)
-    elif problem.workload == "words":
-        model = make_pipeline(TokenFeaturizer(), crf := CRFClassifier(**penalty, n_jobs=threads))
     else:
-        model = crf = CRFClassifier(**penalty, fit_intercept=False, n_jobs=threads)
+        model = CRFClassifier(**penalty, fit_intercept=False, n_jobs=threads)
 
     figures = timed_fit(model, data.X_train, data.y_train)
     joblib.dump(model, path)
@@ -111,8 +107,7 @@ def measure_fit(problem: Problem, threads: int, path: Path) -> Figures:
     if threads == PEER:
         last = model.training_log_.last_iteration
         return figures | {"iterations": last["num"], "objective": last["loss"]}
-    objective = _objective(crf, data) if problem.workload in workloads.NAMES else crf.objective_
-    return figures | {"iterations": int(crf.n_iter_), "objective": objective}
+    return figures | {"iterations": int(model.n_iter_), "objective": _objective(model, data)}
 
 
 def measure_prediction(problem: Problem, paths: dict[int, Path]) -> dict[int, Figures]:

@@ -2,21 +2,15 @@
 
 SKCRF_DATA=... python -m benchmarks.raw_text
 
-It trains on the development split and scores the test split, each by its character offsets. Then
-it times the decisions on long documents, and `predict_spans` on one sentence per call.
+It trains on the development split and scores the test split, each by its character offsets.
 """
 
 import gzip
 import os
-import time
-import timeit
 import warnings
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from benchmarks import workloads
-from skcrf import CRFClassifier, SpanTagger
+from skcrf import SpanTagger
 from skcrf.datasets import read_conll, tags_to_spans
 
 Offsets = list[tuple[int, int]]
@@ -39,23 +33,6 @@ def load(split: str) -> tuple[list[str], list[Spans], dict[str, Offsets]]:
     return texts, spans, tokens
 
 
-def seconds(method: Callable[..., object], inputs: list[object], repeat: int) -> float:
-    """Return the least processor time for a call on each input by itself."""
-    calls = timeit.Timer(lambda: [method([one]) for one in inputs], timer=time.process_time)
-    return min(calls.repeat(repeat, number=1))
-
-
-def time_one_sentence() -> None:
-    print("\n| workload | labels | predict_spans, as a multiple of predict | with threshold=0.3 |")
-    print("| --- | --- | --- | --- |")
-    for name in "ner", "chunk", "pos":
-        X, y, X_test, _ = workloads.load(name, n_sequences=400)
-        crf, short = CRFClassifier().fit(X, y), [x for x in X_test if 8 <= len(x) <= 12]
-        methods = crf.predict, crf.predict_spans, partial(crf.predict_spans, threshold=0.3)
-        base, best, likely = (seconds(method, short, 100) for method in methods)
-        print(f"| {name} | {len(crf.classes_)} | {best / base:.1f} | {likely / base:.1f} |")
-
-
 def main() -> None:
     (texts, spans, tokens), (test_texts, test_spans, test_tokens) = load("dev"), load("test")
     tokenizers = {"given": (tokens | test_tokens).get, "between blanks": r"\S+", "default": None}
@@ -67,14 +44,6 @@ def main() -> None:
         n_misfits = str(caught[0].message).split()[0] if caught else 0
         scores = [tagger.set_params(threshold=t).score(test_texts, test_spans) for t in (None, 0.3)]
         print(f"| {name} | {n_misfits} | {scores[0]:.3f} | {scores[1]:.3f} |")
-
-    print("\n| decision | time for one text of 8 times the length, as a multiple |\n| --- | --- |")
-    document = "\n".join(test_texts[:1000])
-    for decision in [{}, {"threshold": 0.01}, {"at_most_once": True}]:
-        tagger.set_params(**{"threshold": None, "at_most_once": None} | decision)
-        short, long = (seconds(tagger.predict, ["\n".join([document] * n)], 2) for n in (1, 8))
-        print(f"| {decision or 'the best path'} | {long / short:.1f} |")
-    time_one_sentence()
 
 
 if __name__ == "__main__":

@@ -42,9 +42,9 @@ def tables(runs: list[dict[str, Any]]) -> str:
         for run in runs:
             for threads, ours in run["skcrf"].items():
                 if needed in ours:
-                    key = run["workload"], run["setting"], run["rival"], str(threads)
+                    key = run["workload"], run["setting"], str(threads)
                     rows[key].append((run["peer"] | {"is_fresh": run["is_fresh"]}, ours))
-        heading = ["workload", "setting", "rival", "threads", *columns]
+        heading = ["workload", "setting", "threads", *columns]
         lines = [heading, ["---"] * len(heading)]
         lines += [
             [*key, *(cell(pairs) for cell in columns.values())] for key, pairs in rows.items()
