@@ -254,6 +254,32 @@ def test_the_origin_and_the_unit_of_a_column_do_not_matter():
     assert np.isfinite(model.joint_log_likelihood(huge)).all()
 
 
+def test_two_strings_under_a_key_that_had_one_both_count():
+    X = [[{"w": "a"}, {"w": "b"}, {}], [{"w": "a"}, {}, {}]]
+    model = HMMClassifier().fit(X, [["A", "B", "B"], ["A", "A", "B"]])
+    found = model.joint_log_likelihood([[{"w": ["a", "b"]}]] * 2, [["A"], ["B"]])
+    assert_allclose(found, model.start_ + model.indicator_log_prob_.sum(axis=1))
+
+
+def test_the_flags_in_a_missing_vector_are_left_out():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=(20, 3)).tolist()
+    words = [[{"w": str(rng.integers(3))} for _ in labels] for labels in y]
+    X = [[token | {"v": np.r_[rng.normal(), rng.integers(2)]} for token in x] for x in words]
+    expected = HMMClassifier().fit(words, y).joint_log_likelihood(words, y)
+    assert_allclose(HMMClassifier().fit(X, y).joint_log_likelihood(words, y), expected)
+
+
+def test_a_long_table_scores_as_its_array_does():
+    rng = np.random.default_rng(0)
+    array = rng.normal(size=(5000, 40))
+    y = [rng.integers(3, size=5000).tolist()]
+    frame = pd.DataFrame(array).add_prefix("x")
+    [expected] = HMMClassifier().fit([array], y).predict_proba([array])
+    [found] = HMMClassifier().fit([frame], y).predict_proba([frame])
+    assert_allclose(found, expected)
+
+
 def test_a_variance_of_zero_is_smoothed():
     model = HMMClassifier(var_smoothing=0.25).fit([[{"v": 4.0}], [{}]], [["A"], ["B"]])
     expected = np.log(0.5) + stats.norm(4, 1).logpdf(2.5)

@@ -16,15 +16,16 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import RandomState
-from scipy.sparse import csr_array
 from scipy.special import softmax
 
+from skcrf._data.ragged import row_slices
 from skcrf._models.hmm.counting import Observations
-from skcrf._models.hmm.emissions import Gaussians, one_hot
+from skcrf._models.hmm.emissions import BLOCK_CELLS, Gaussians, one_hot
 from skcrf._models.hmm.estimation import estimate_steps, grid_variance
 from skcrf._models.hmm.model import MarkovModel
 from skcrf._models.hmm.peaks import estimate_pieces
 from skcrf._models.hmm.pieces import Pieces
+from skcrf._models.hmm.scoring import GaussianScorer
 from skcrf._models.trainer import Fitted, Run, Trainer
 from skcrf._models.training_set import TrainingSet
 from skcrf._optimize.problem import Iterate, Iterates
@@ -193,7 +194,7 @@ class BaumWelchTrainer(Trainer[MarkovModel]):
 
             unary = self._fixed_scores + scores
             if present.nnz:
-                unary += categoricals.scorer()(present, csr_array(present.shape))
+                unary += present @ categoricals.gains + categoricals.log_absent.sum(axis=0)
             counts = counts_in_lanes(*model.lattice(unary, self._offsets), self._sequence_weights)
             log_prior = specification.alpha * (
                 categoricals.log_present.sum() + categoricals.log_absent.sum()
@@ -237,8 +238,13 @@ class BaumWelchTrainer(Trainer[MarkovModel]):
         """Return the log density of the features that have pieces, which no iteration changes."""
         features, renumbered = np.unique(self._pieces.piece_features, return_inverse=True)
         gaussians, _ = self._gaussians(self._known)
-        X = self._observed.numbers[:, features]
-        by_state, common = Gaussians(*(table[features] for table in gaussians)).scores(
-            X, csr_array(X.shape), self._pieces._replace(piece_features=renumbered)
+        scorer = GaussianScorer(
+            Gaussians(*(table[features] for table in gaussians)),
+            self._pieces._replace(piece_features=renumbered),
         )
-        return by_state + common[:, None]
+        X = self._observed.numbers[:, features]
+        scores = np.empty_like(self._known)
+        for tokens in row_slices(len(scores), len(features) * scores.shape[1], BLOCK_CELLS):
+            by_state, common = scorer.scores(X[tokens].toarray())
+            scores[tokens] = by_state + common[:, None]
+        return scores

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skcrf._data.ragged import row_slices
-from skcrf._models.hmm.emissions import BLOCK_CELLS, Categoricals, Gaussians, binarized, one_hot
+from skcrf._models.hmm.emissions import BLOCK_CELLS, Categoricals, Gaussians, one_hot
 from skcrf._utils.typing import Floats, Ints
 
 
@@ -37,7 +37,7 @@ class CategoricalEstimator:
     """
 
     def __init__(self, X: csr_array, keys: Ints, alpha: float) -> None:
-        self.present = binarized(X)
+        self.present = csr_array((np.ones(X.nnz), X.indices, X.indptr), X.shape)
         self._alpha = alpha
         n_strings = self.present @ one_hot(keys + 1)  # (n_tokens, 1 + n_keys)
         keys_with_several = n_strings.indices[n_strings.data > 1] - 1

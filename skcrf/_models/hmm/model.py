@@ -8,20 +8,22 @@ third token on. `emissions` gives the last term. All this has the form of a chai
 the chain's inference serves, and its ``log Z`` is ``log p(x)``.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skcrf._data.labels import read_labels
-from skcrf._data.ragged import SequenceList, offsets_of, split
+from skcrf._data.ragged import SequenceList, offsets_of, row_slices, split
+from skcrf._models._products import add_at_ends
 from skcrf._models.chain.layout import Lattice, blocks_of
 from skcrf._models.chain.prediction import Batch, Known, LatticeModel
-from skcrf._models.hmm.emissions import Categoricals, Gaussians, without_missing
+from skcrf._models.hmm.emissions import BLOCK_CELLS, Categoricals, Gaussians
 from skcrf._models.hmm.pieces import Pieces
+from skcrf._models.hmm.scoring import GaussianScorer, IndicatorScorer
 from skcrf._saving.state import checked_array, checked_weights
 from skcrf._utils.memory import check_memory
 from skcrf._utils.typing import (
@@ -35,10 +37,9 @@ from skcrf._utils.typing import (
     TokenSequence,
 )
 from skcrf.features._vectorizing import UNSEEN, SequenceBatch, as_tokens, encode, gaps, string_keys
+from skcrf.features._vectorizing._entries import as_table
+from skcrf.features._vectorizing.values import FILLED
 from skcrf.inference import chain
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +62,16 @@ class MarkovModel(LatticeModel):
         return chain.Transitions(self.transitions, triples)
 
     @cached_property
-    def _indicator_scores(self) -> Callable[["csr_array", "csr_array"], Floats]:
-        return self.categoricals.scorer()
+    def _indicators(self) -> IndicatorScorer:
+        return IndicatorScorer(self.categoricals, self.is_numeric)
 
     @cached_property
-    def _is_flag(self) -> Mask:
-        """Which features are numbers that were always 0 or 1 in training."""
-        return ~self.is_numeric & (string_keys(self.vocabulary) < 0)
+    def _numbers(self) -> GaussianScorer:
+        return GaussianScorer(self.gaussians, self.pieces)
 
     def lattice(self, emissions: Floats, offsets: Ints) -> Lattice:
         """Return the lattice of these log probabilities, to which it adds the start in place."""
-        first_tokens = np.unique(offsets)[:-1]  # An empty sequence has none.
-        emissions[first_tokens] += self.start
+        add_at_ends(emissions, offsets, self.start, np.zeros(len(self.start)))
         return Lattice(emissions, offsets, self._steps)
 
     def _blocks(self, batch: SequenceBatch) -> Iterator[tuple[int, Lattice, Floats]]:
@@ -80,24 +79,46 @@ class MarkovModel(LatticeModel):
 
         That term changes no ``p(y | x)``, so the lattice leaves it out.
         """
-        is_numeric = self.is_numeric
         for first, last in blocks_of(batch.offsets, len(self.classes)):
-            block = batch[first:last]
-            X = block.to_sparse()
-            missing = gaps(block)
-            emissions, common = self.gaussians.scores(
-                X[:, is_numeric], missing[:, is_numeric], self.pieces
-            )
-            emissions += self._indicator_scores(X[:, ~is_numeric], missing[:, ~is_numeric])
-            common += self.log_unseen * self._n_unseen(block, without_missing(X, missing))
+            block = batch if last - first == len(batch) else batch[first:last]
+            has_gaps = block.notes is not None and FILLED in block.notes[:, 2]
+            missing = gaps(block) if has_gaps else None
+            emissions = self._indicators.scores(block, missing)
+            common = np.zeros(block.n_tokens)
+            for tokens, values in self._numeric_values(block):
+                is_given = None
+                if missing is not None:
+                    is_given = missing[tokens][:, self.is_numeric].toarray() == 0
+                by_label, common[tokens] = self._numbers.scores(values, is_given)
+                emissions[tokens] += by_label
             yield first, self.lattice(emissions, block.offsets), common
 
-    def _n_unseen(self, batch: SequenceBatch, X: "csr_array") -> Ints:
+    def _numeric_values(self, batch: SequenceBatch) -> Iterator[tuple[slice, Floats]]:
+        """Yield some tokens at a time with a table of their numeric features, if there are any."""
+        if not len(self.gaussians.means):
+            return
+        n_sparse = self.vocabulary.n_sparse
+        sparse_features = np.flatnonzero(self.is_numeric[:n_sparse])
+        for tokens in row_slices(batch.n_tokens, self.gaussians.means.size, BLOCK_CELLS):
+            values = batch.dense[tokens, self.is_numeric[n_sparse:]]
+            if len(sparse_features):
+                # The rows' bounds alone select the tokens, since they index all the entries.
+                rows = batch._with(indptr=batch.indptr[tokens.start : tokens.stop + 1])
+                values = np.hstack([as_table(rows, sparse_features), values])
+            yield tokens, values
+
+    def _n_unseen(self, batch: SequenceBatch) -> Ints:
         """Count each token's unseen features, and its flags that are neither 0 nor 1."""
-        entries = X.tocoo()
+        X = batch.to_sparse()
+        entries = (X - X * gaps(batch)).tocoo()  # without the means in the place of missing values
         is_new_value = self._is_flag[entries.col] & (entries.data != 0) & (entries.data != 1)
         tokens = np.r_[batch._noted(UNSEEN)[0], entries.row[is_new_value]]
         return np.bincount(tokens, minlength=batch.n_tokens)
+
+    @cached_property
+    def _is_flag(self) -> Mask:
+        """Which features are numbers that were always 0 or 1 in training."""
+        return ~self.is_numeric & (string_keys(self.vocabulary) < 0)
 
     def lattices(self, batch: Batch) -> Iterator[tuple[int, Lattice]]:
         blocks = self._blocks(cast(SequenceBatch, batch))  # Its `read` gives no other kind.
@@ -115,12 +136,14 @@ class MarkovModel(LatticeModel):
         if y is not None:
             labels = read_labels(y, offsets=batch.offsets)
             candidates = labels.candidates(self.classes)
+        unseen = self.log_unseen * self._n_unseen(batch)
         values = []
         for first, lattice, common in self._blocks(batch):
+            tokens = slice(batch.offsets[first], batch.offsets[first] + len(common))
+            common += unseen[tokens]
             lattice = lattice._replace(unary=lattice.unary + common[:, None])
             if y is not None:
-                codes = labels.codes[batch.offsets[first] :][: len(common)]
-                lattice = lattice.restricted(candidates[codes])
+                lattice = lattice.restricted(candidates[labels.codes[tokens]])
             values.append(chain.log_partition(*lattice))
         return np.concatenate(values)
 
