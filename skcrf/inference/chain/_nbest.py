@@ -27,20 +27,24 @@ def best_paths(trellis: Trellis, length: int, best_score: float, n: int) -> tupl
     # An entry is (loss, order of arrival, the path that it leaves, position, state).
     queue: list[tuple[float, int, Ints, int, int]] = []
     arrivals = count()
+    cutoff = np.inf  # The queue has enough detours that lose no more than this.
 
     def offer(path: Ints, first_position: int, losses: Floats, detours: Ints) -> None:
         """Queue the best detours from a path. The two tables have a row for each position."""
+        nonlocal cutoff
+        n_wanted = n - len(paths)
         for first in range(0, losses.size, _SORTED_CELLS):
             part = losses.ravel()[first : first + _SORTED_CELLS]
-            least = np.argsort(part, kind="stable")[: min(n - len(paths), part.size)]
-            cells = first + least[np.isfinite(part[least])]
+            [cells] = (part < cutoff).nonzero()
+            if len(cells) > n_wanted:
+                cells = cells[part[cells].argsort(kind="stable")[:n_wanted]]
             for cell in cells.tolist():
-                loss = float(losses.flat[cell])
-                position = first_position + cell // losses.shape[1]
-                state = int(detours.flat[cell])
-                heapq.heappush(queue, (loss, next(arrivals), path, position, state))
-            if len(queue) > 4 * n:  # Only the first n can ever be listed. A sorted list is a heap.
-                queue[:] = heapq.nsmallest(n, queue)
+                position = first_position + (first + cell) // losses.shape[1]
+                state = detours.item(first + cell)
+                heapq.heappush(queue, (part.item(cell), next(arrivals), path, position, state))
+            if len(queue) >= 2 * n_wanted - 1:
+                queue[:] = sorted(queue)[:n_wanted]  # A sorted list is a heap.
+                cutoff = queue[-1][0]
 
     # Each final state is a detour at the last position, from a path that is yet to be written.
     final = trellis.final_losses()
@@ -48,12 +52,14 @@ def best_paths(trellis: Trellis, length: int, best_score: float, n: int) -> tupl
 
     losses = np.empty((length, trellis.unary.shape[1]))
     detours = np.empty_like(losses, dtype=np.intp)
-    while queue and len(paths) < n:
+    while queue:
         loss, _, better_path, position, state = heapq.heappop(queue)
         path = better_path.copy()
         path[position] = state
         trellis.complete(path, position, losses, detours)
         paths.append(path)
         scores.append(best_score - loss)
+        if len(paths) == n:
+            break
         offer(path, 0, loss + losses[:position], detours)
     return np.array(paths) % trellis.width, np.array(scores)
