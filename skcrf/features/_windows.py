@@ -24,6 +24,7 @@ from skcrf.features._vectorizing.values import FILLED, NUMBER, ZERO
 from skcrf.features._vectorizing.vocabulary import KeyedVocabulary, PositionalVocabulary
 
 _LARGEST = 1e140  # Sums of the squares of such numbers are still finite.
+_BLOCK_CELLS = 2**13
 _USE_FEWER = "Use fewer offsets or sizes."
 
 
@@ -121,7 +122,13 @@ class Windows:
         for size in self._sizes:
             firsts = np.maximum(tokens - size // 2, starts)
             lengths = np.minimum(tokens - size // 2 + size, stops) - firsts
-            counts, means, squares = _moments(singles, firsts, lengths)
+            counts, means, squares = moments = np.empty_like(singles)
+            # A block's tables stay in the cache. With a window's worth, none is read much twice.
+            step = max(size, _BLOCK_CELLS // max(len(self._numbers), 1))
+            for start in range(0, n_tokens, step):
+                block = slice(start, start + step)
+                near = singles[:, firsts[start] : start + step + size]
+                moments[:, block] = _moments(near, firsts[block] - firsts[start], lengths[block])
             means = np.where(counts, means, self._blank[self._numbers])
             deviations = np.sqrt(squares / np.maximum(counts, 1))
             sparse_means = sparse.csr_array(means[:, :n_readings]) @ places
@@ -163,7 +170,7 @@ def _moments(singles: Floats, firsts: Ints, lengths: Ints) -> Floats:
     deviations. A window is joined from runs of 1, 2, 4 and so on tokens, by the bits of its length.
     Running sums would be shorter, but one large value would spoil all the windows after it.
     """
-    windows = np.zeros_like(singles)
+    windows = np.zeros((3, len(firsts), singles.shape[2]))
     runs = singles  # The run at t has the tokens from t up to t + width.
     width = 1
     while width <= lengths.max(initial=0):

@@ -108,6 +108,12 @@ def test_a_large_offset_or_a_spike_spoils_no_other_window():
     assert_allclose(found["std11__x[0]"], list(map(statistics.pstdev, windows)), rtol=1e-3)
 
 
+def test_many_columns_and_tokens():
+    X = np.split(np.random.default_rng(0).normal(size=(700, 40)), [3, 200, 450])
+    found = table(WindowFeatures(OFFSETS, SIZES).fit(X), X)
+    assert_same_table(found, by_pandas(X, np.vstack(X).mean(axis=0), "x[{}]"))
+
+
 def test_huge_values_stay_finite():
     windows = WindowFeatures([1], [3]).fit([[[1.0], [2.0]]])
     assert np.isfinite(table(windows, [[[1.7e308], [-1.7e308], [0.0]]])).all(axis=None)
