@@ -14,10 +14,18 @@ from skcrf._utils.typing import Floats
 Model = TypeVar("Model")
 
 
+class Pending(Generic[Model]):
+    """What stands for a `model` that is put together only when it is first used."""
+
+    @property
+    def model(self) -> Model:
+        raise NotImplementedError
+
+
 class Fitted(NamedTuple, Generic[Model]):
     """A model, and the estimator's attributes that say how training went, such as ``n_iter_``."""
 
-    model: Model
+    model: Model | Pending[Model]
     attributes: Mapping[str, object]
     warning: str | None = None
 
@@ -34,7 +42,7 @@ class Run(Generic[Model]):
     def __init__(
         self,
         iterates: Iterates,
-        model_at: Callable[[Floats], Model],
+        model_at: Callable[[Floats], Model | Pending[Model]],
         multiplicity: Floats | float = 1,
     ) -> None:
         self.iterates = iterates

@@ -67,6 +67,19 @@ class SparseRows:
         indptr = cells.searchsorted(np.arange(n_rows + 1) * n_columns)
         return cls(sums, (cells % n_columns).astype(np.int32), indptr, shape)
 
+    @classmethod
+    def overlaid(cls, matrices: Sequence[Self]) -> Self:
+        """Take each row from the last matrix that has entries in it. All have one shape."""
+        lengths = np.array([np.diff(matrix.indptr) for matrix in matrices])
+        # All rows are put end to end, so that of the candidates the last has the highest number.
+        numbers = np.arange(lengths.size).reshape(lengths.shape)
+        data = np.concatenate([matrix.data for matrix in matrices])
+        indices = np.concatenate([matrix.indices for matrix in matrices])
+        stacked = cls(
+            data, indices, offsets_of(lengths.ravel()), (lengths.size, matrices[0].shape[1])
+        )
+        return stacked.take(np.where(lengths, numbers, -1).max(axis=0))
+
     def to_array(self) -> Floats:
         array = np.zeros(self.shape)
         array[self.rows, self.indices] = self.data
@@ -109,11 +122,6 @@ class SparseRows:
     def renumbered(self, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Self:
         """Move entry (i, j) to ``(rows[i], columns[j])``, or drop it if either is -1."""
         return self.of_entries(rows[self.rows], columns[self.indices], self.data, shape)
-
-    def __add__(self, other: Self) -> Self:
-        rows = np.r_[self.rows, other.rows]
-        columns = np.r_[self.indices, other.indices]
-        return self.of_entries(rows, columns, np.r_[self.data, other.data], self.shape)
 
     def to_state(self) -> State:
         dtype = np.min_scalar_type(self.shape[1])

@@ -9,6 +9,7 @@ from typing import (
     Protocol,
     Self,
     TypeVar,
+    cast,
     dataclass_transform,
     overload,
 )
@@ -20,7 +21,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skcrf._data.ragged import rereadable
-from skcrf._models.trainer import Fitted, Model
+from skcrf._models.trainer import Fitted, Model, Pending
 from skcrf._saving.state import VersionedState, checked_part
 from skcrf._utils.exports import public
 from skcrf._utils.typing import State
@@ -96,16 +97,18 @@ class Estimator(VersionedState, CallbackSupportMixin, BaseEstimator, Generic[Mod
 
     @property
     def _model_if_fitted(self) -> Model | None:
-        return vars(self).get("_model")
+        model = vars(self).get("_model")
+        return model.model if isinstance(model, Pending) else model
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
     @property
     def _fitted(self) -> Model:
-        if not self.__sklearn_is_fitted__():  # scikit-learn's check is too slow for every call.
+        model = self._model_if_fitted
+        if model is None:  # scikit-learn's check is too slow for every call.
             check_is_fitted(self)
-        return vars(self)["_model"]
+        return cast(Model, model)
 
     @property
     def _has_callbacks(self) -> bool:
@@ -128,7 +131,7 @@ class Estimator(VersionedState, CallbackSupportMixin, BaseEstimator, Generic[Mod
             return state  # An unfitted one may be on its way to a worker, with its callbacks.
         # Callbacks may hold validation data, and have no place in a saved model.
         kept = {key: value for key, value in state.items() if "_callback" not in key}
-        return kept | {"model": vars(self)["_model"].to_state()}
+        return kept | {"model": cast(Saved, self._model_if_fitted).to_state()}
 
     def _unpack(self, state: State) -> State:
         if "model" in state:

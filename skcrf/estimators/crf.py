@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import field
 from typing import Self
 
+from skcrf._models.chain.layers import Layers
 from skcrf._models.chain.online import OnlineTrainer, check_online
 from skcrf._models.chain.specification import (
     ChainSpecification,
@@ -213,8 +214,9 @@ class CRFClassifier(LinearChain):
     ) -> Self:
         """Learn from one more batch, which may bring new features and labels.
 
-        The solver fits the batch in full, while each weight is held to its current value as firmly
-        as the earlier data held it. So pass each batch once. It may follow `fit`.
+        The solver fits the batch in full, while each weight is held to its current value, the more
+        firmly the more the earlier data said about it. So pass each batch once. It may follow
+        `fit`.
 
         Parameters
         ----------
@@ -229,12 +231,13 @@ class CRFClassifier(LinearChain):
         self
         """
         specification = ChainSpecification(**self.get_params(deep=False))
-        earlier = self._model_if_fitted
-        check_online(specification, earlier)
+        layers = Layers.of(vars(self).get("_model"))
+        check_online(specification, layers)
+        bottom = next(iter(layers.models), None)
         with fitting(self, specification, (X, y, sample_weight), method="partial_fit") as fit:
             X, y, sample_weight = fit.inputs
-            data = read_training_set(named_like(earlier, X), y, sample_weight)
-            trainer = OnlineTrainer(specification, data, fit.threads, fit.rng, earlier, classes)
+            data = read_training_set(named_like(bottom, X), y, sample_weight)
+            trainer = OnlineTrainer(specification, data, fit.threads, fit.rng, layers, classes)
             del data  # The solver can use the memory.
             fit.solve(trainer)
         return self

@@ -100,3 +100,74 @@ def test_a_failure_leaves_the_model_whole(settings, token, label, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.partial_fit([[token]], [[label]])
     assert pickle.dumps(model) == before
+
+
+def words_of(batch, n_words):
+    """Return sentences of which half the words are new in each batch, and their labels."""
+    rng = np.random.default_rng(batch)
+    numbers = rng.integers(0, 9, (n_words // 4, 4))
+    X = [
+        [{"w": f"{n}", "rare": f"{batch * (n % 2)}-{i}-{n}"} for n in row]
+        for i, row in enumerate(numbers)
+    ]
+    return X, [
+        ["ABCDE"[(n + rng.integers(2)) % min(3 + batch // 3, 5)] for n in row] for row in numbers
+    ]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"c1": 0.2}, {"order": 2, "edge_features": ["w"], "constraints": "observed"}],
+    ids=["plain", "c1", "rich"],
+)
+def test_using_a_model_between_small_batches_changes_nothing(settings):
+    unused, used = (CRFClassifier(tol=1e-10, **settings).fit(*words_of(0, 800)) for _ in "12")
+    for batch in range(1, 10):
+        X, y = words_of(batch, 40 if batch == 1 else 8)
+        unused.partial_fit(X, y)
+        used = pickle.loads(pickle.dumps(used.partial_fit(X, y)))
+    assert unused.feature_names_.tolist() == used.feature_names_.tolist()
+    assert unused.state_features_ == pytest.approx(used.state_features_, abs=1e-4)
+    assert unused.transition_features_ == pytest.approx(used.transition_features_, abs=1e-4)
+    assert_same_marginals(unused, used, X, atol=1e-4)
+
+
+def test_a_batch_leaves_the_weights_of_other_features_and_keys_alone():
+    model = CRFClassifier(edge_features=["w"]).fit(*words_of(0, 400))
+    states = {key: weight for key, weight in model.state_features_.items() if key[0] != "w=1"}
+    edges = dict(model.edge_features_)
+    model.set_params(edge_features=["new"]).partial_fit([[{"w": "1", "new": 1}] * 2], [["A", "B"]])
+    assert states.items() < model.state_features_.items()
+    assert edges.items() < model.edge_features_.items()
+
+
+def test_a_key_of_strings_and_numbers_takes_either_in_any_batch():
+    X, y = words_of(0, 400)
+    model = CRFClassifier().fit([*X, [{"w": 2.5}]], [*y, ["A"]])
+    for value in "new", 1.5, "newer":
+        model.partial_fit([[{"w": value}]], [["B"]])
+    assert {"w", "w=new", "w=newer"} < set(model.feature_names_)
+
+
+def test_a_key_keeps_the_kind_that_a_small_batch_gave_it():
+    model = CRFClassifier().fit(*words_of(0, 400)).partial_fit([[{"size": 1.5}]], [["B"]])
+    with pytest.raises(TypeError, match="'size' holds strings"):
+        model.partial_fit([[{"size": "large"}]], [["B"]])
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("offset", [0.3, -0.5, 1000])
+def test_an_offset_of_the_columns_changes_nothing(offset, first):
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.integers(0, 4, 300)).reshape(60, 5)
+    y[:10] = rng.integers(0, 3, (10, 5))
+    pixels = rng.random((60, 5, 12)) < rng.uniform(0.2, 0.6, (4, 12))[y]
+
+    def marginals(X):
+        model = CRFClassifier(tol=1e-8, all_possible_states=first == "fit")
+        getattr(model, first)(list(X[:10]), y[:10])
+        for start in range(10, 60, 10):
+            model.partial_fit(list(X[start : start + 10]), y[start : start + 10])
+        return np.vstack(model.predict_proba(list(X)))
+
+    assert marginals(pixels + offset) == pytest.approx(marginals(pixels + 0.0), abs=0.01)

@@ -122,10 +122,13 @@ class ChainModel(LinearModel, LatticeModel):
             layout.edges and layout.edges.matrix(edges),
         )
 
-    def with_curvature(self, curvature: Floats, baselines: Mapping[str, SparseRows] | None) -> Self:
-        return replace(
-            self, curvature=curvature.clip(0, 1e38).astype(np.float32), baselines=baselines
-        )
+    def with_curvature(self, curvature: Floats) -> Self:
+        return replace(self, curvature=curvature.clip(0, 1e38).astype(np.float32))
+
+    def curvature_as_weights(self) -> Self:
+        """Return a model whose weights are this one's curvature, so that they can be aligned."""
+        values = np.zeros(self.layout.size) if self.curvature is None else self.curvature
+        return self.of(self.vocabulary, self.classes, self.layout, cast(Floats, values))
 
     def pruned(self) -> Self:
         """Leave out the zero weights and the features that have no other, and sort the rest.
@@ -135,15 +138,13 @@ class ChainModel(LinearModel, LatticeModel):
         states = self.states.where(self.states.data != 0)
         edges = self.edges and self.edges.where(self.edges.data != 0)
         vocabulary, kept = used_features(self.vocabulary, *filter(None, [states, edges]))
-        new_rows = np.full(len(self.vocabulary), -1)
-        new_rows[kept] = np.arange(len(kept))
         return replace(
             self,
             vocabulary=vocabulary,
             states=states.take(kept),
             edges=edges and edges.take(kept),
             curvature=self._curvature_of(kept),
-            baselines=self._renumbered_baselines(new_rows, len(kept)),
+            baselines=self._baselines_of(kept),
         )
 
     def by_name(self) -> Self:
@@ -161,7 +162,7 @@ class ChainModel(LinearModel, LatticeModel):
         def pruned(weights: SparseRows, curvature: Floats) -> Floats:
             return replace(weights, data=curvature).where(weights.data != 0).take(features).data
 
-        states, *tables, edges = self.layout.split(self.curvature.astype(np.float64))
+        states, *tables, edges = self.layout.split(cast(Floats, self.curvature))
         parts = [pruned(self.states, states), *tables]
         if self.edges is not None:
             parts.append(pruned(self.edges, edges))
@@ -174,8 +175,13 @@ class ChainModel(LinearModel, LatticeModel):
         index_of = {label: index for index, label in enumerate(classes)}
         labels = np.array([index_of.get(label, -1) for label in self.classes])
         pairs = np.where(np.minimum.outer(labels, labels) < 0, -1, n * labels[:, None] + labels)
-        rows = np.full(len(self.vocabulary) + 1, -1)  # The last entry takes the new features.
-        rows[self.vocabulary.locate(vocabulary)] = np.arange(len(vocabulary))
+        features = self.vocabulary.locate(vocabulary)
+
+        def moved_rows(matrix: SparseRows, columns: Ints, width: int) -> SparseRows:
+            rows = matrix.take(features)
+            if classes == self.classes:
+                return rows
+            return rows.renumbered(np.arange(len(features)), columns, (len(features), width))
 
         def moved(table: Floats) -> Floats:
             # Each axis has one entry more, on which the index -1 lands, and which is then cut off.
@@ -186,29 +192,27 @@ class ChainModel(LinearModel, LatticeModel):
         return ChainModel(
             vocabulary,
             classes,
-            self.states.renumbered(rows, labels, (len(vocabulary), n)),
+            moved_rows(self.states, labels, n),
             moved(self.intercept),
             moved(self.start),
             moved(self.end),
             moved(self.transitions),
             None if self.triples is None else moved(self.triples),
-            self.edges and self.edges.renumbered(rows, pairs.ravel(), (len(vocabulary), n * n)),
-            baselines=self._renumbered_baselines(rows, len(vocabulary)),
+            self.edges and moved_rows(self.edges, pairs.ravel(), n * n),
+            baselines=self._baselines_of(features),
         )
 
-    def _renumbered_baselines(self, rows: Ints, n_features: int) -> dict[str, SparseRows]:
-        """Move feature ``i`` to ``rows[i]`` on both axes. The constant stays in column 0."""
+    def _baselines_of(self, features: Ints) -> dict[str, SparseRows]:
+        """Keep these features on both axes, where -1 is a new one. Column 0 is the constant."""
+        if not self.baselines:
+            return {}
+        n_features = len(features)
+        rows = np.full(len(self.vocabulary) + 1, -1)  # The last entry takes the new features.
+        rows[features] = np.arange(n_features)
         columns = np.r_[0, np.where(rows < 0, -1, rows + 1)]
         shape = n_features, n_features + 1
-        baselines = (self.baselines or {}).items()
+        baselines = self.baselines.items()
         return {name: matrix.renumbered(rows, columns, shape) for name, matrix in baselines}
-
-    def __add__(self, other: Self) -> Self:
-        """Add up the weights of two models of one form, over the same features and labels."""
-        names = ["states", *self.tables]
-        if self.edges is not None:
-            names.append("edges")
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
 
     @cached_property
     def _decoder(self) -> Decoder:

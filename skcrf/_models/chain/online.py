@@ -3,11 +3,13 @@
 Near the current weights, the objective of all earlier batches is about a parabola with its bottom
 there. The model keeps that parabola's curvature along each weight. A new batch is fitted in full
 under it, and then adds its own curvature. So there is no learning rate, and weights that much
-data has settled move little. The diagonal is taken in the solver's coordinates of the first batch,
-whose baselines the model keeps too. In the user's, an offset would make every weight seem settled.
+data has settled move little.
+
+The diagonal is taken along numeric columns less their baselines and means in the first fit, which
+the model keeps. Along the user's own columns, an offset would make every weight seem settled.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,20 +19,26 @@ from scipy import sparse
 
 from skcrf._data.labels import as_list, read_labels
 from skcrf._models.chain.constraints import checked_steps
+from skcrf._models.chain.layers import Layers
 from skcrf._models.chain.model import ChainModel
 from skcrf._models.chain.parametrization import ChainParametrization
 from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.chain.trainer import ChainTrainer
+from skcrf._models.numeric.columns import Bulk
 from skcrf._models.summary import Summary
 from skcrf._models.threads import Threads
 from skcrf._models.trainer import Fitted, Run
 from skcrf._models.training_set import TrainingSet
-from skcrf._models.weights import SparseRows
-from skcrf._utils.typing import Floats, Label, Mask
+from skcrf._utils.typing import Label, Mask
 from skcrf.features._vectorizing import Vocabulary
 
+# The diagonal misses that features which occur together add up their effects, and the curvature is
+# measured where the batch is fitted best, which is where it is least. So weights are held this many
+# times as firmly. On ordered data 3 and 4 do best, and on shuffled data it matters little.
+_CAUTION = 3
 
-def check_online(specification: ChainSpecification, model: ChainModel | None) -> None:
+
+def check_online(specification: ChainSpecification, layers: Layers) -> None:
     """Refuse the parameters that need all the data at once, or a model of another form."""
     needs_all = {
         "min_freq": specification.min_freq > 1,
@@ -42,8 +50,9 @@ def check_online(specification: ChainSpecification, model: ChainModel | None) ->
             f"partial_fit cannot use {name}={getattr(specification, name)!r}, which needs all the "
             f"data at once. Use fit, or change {name}."
         )
-    if model is None:
+    if not layers.models:
         return
+    model = layers.models[-1]
     has_edges = specification.edge_features is not None
     if model.layout.order != specification.order or (model.edges is not None) != has_edges:
         raise ValueError("order or edge_features changed since the last fit. Start again with fit.")
@@ -52,7 +61,7 @@ def check_online(specification: ChainSpecification, model: ChainModel | None) ->
 
 
 class OnlineTrainer(ChainTrainer):
-    """One batch's change to a `model`, or to none. `declared` is the argument ``classes``."""
+    """One batch's layer on top of `layers`. `declared` is the argument ``classes``."""
 
     def __init__(
         self,
@@ -60,19 +69,27 @@ class OnlineTrainer(ChainTrainer):
         data: TrainingSet,
         threads: Threads,
         rng: RandomState,
-        model: ChainModel | None,
+        layers: Layers,
         declared: Iterable[Label] | None,
     ) -> None:
         vocabulary = data.batch.vocabulary
+        model = layers.part(vocabulary)
         classes = _grown_classes(model, data, declared)
         summary = Summary.of(data, classes, specification.edge_features is not None)
         # Duplicates in one batch need not be so in the next.
         summary = summary._replace(duplicates=np.arange(vocabulary.n_sparse))
+        # Once it is centred, a numeric column has a value at every token, whatever its label.
+        is_numeric = np.zeros((len(vocabulary), 1), dtype=np.int64)
+        is_numeric[Bulk.of(summary.columns.sample).features] = 1
+        summary = _with_seen(
+            summary, sparse.csr_array(is_numeric), np.ones((1, len(classes)), bool)
+        )
         earlier_steps = baselines = None
         if model is not None:
             aligned = model.aligned(vocabulary, classes)
             summary = _with_earlier_weights(summary, aligned)
-            baselines = aligned.baselines
+            # The perceptron keeps no curvature, so it may choose its baselines for each batch.
+            baselines = None if specification.solver == "perceptron" else aligned.baselines
             earlier_steps = _allowed_by(model, classes)
             keys = specification.edge_features
             if not isinstance(keys, str | None):  # A later batch need not have every key.
@@ -82,50 +99,39 @@ class OnlineTrainer(ChainTrainer):
         self.parametrization = ChainParametrization(
             specification, vocabulary, summary, allowed, baselines
         )
+        self._layers = layers
         self._earlier = model
         self._prepare_solver(data, threads, rng)
 
     def runs(self, earlier: ChainModel | None) -> Iterator[Run[ChainModel]]:
         parametrization = self.parametrization
         start = np.zeros(parametrization.layout.size)
-        earlier_curvature = np.zeros(len(start))
+        self._earlier_curvature = np.zeros(len(start))
         if self._earlier is not None:
             start = parametrization.vector(self._earlier)
-            earlier_curvature = parametrization.gather(_curvature_of(self._earlier))
+            # A new label's intercept is 0, and must lie amid the others whatever the offsets.
+            intercept = parametrization.layout.split(start).intercept
+            known = [*map(parametrization.classes.index, self._earlier.classes)]
+            intercept[known] -= intercept[known].mean()
+            self._earlier_curvature = parametrization.gather(self._earlier.curvature_as_weights())
         penalties = self.specification.c1, self.specification.c2
         problem = parametrization.penalty.problem(self.loss, *penalties, anchor=start)
         # Held by nothing, the intercept of a label that this batch lacks would fall for ever.
         l2 = np.where(problem.l2 > 0, problem.l2, 0.1 * problem.sample_curvature)
-        iterates = self.solve(replace(problem, l2=l2 + earlier_curvature / 2), start)
-        yield Run(iterates, lambda vector: self._updated(vector).pruned())
-
-    def _updated(self, vector: Floats) -> ChainModel:
-        """Return the earlier model, with this batch's weights in the place of its own."""
-        parametrization = self.parametrization
-        model = parametrization.spread(parametrization.coordinates.to_user(vector))
-        if (earlier := self._earlier) is not None:
-            names = earlier.vocabulary.merge(model.vocabulary), model.classes
-            cancelled = parametrization.spread(-parametrization.gather(earlier))
-            model = earlier.aligned(*names) + cancelled.aligned(*names) + model.aligned(*names)
-        return parametrization.constrained(model)
+        l2 += _CAUTION * self._earlier_curvature / 2
+        iterates = self.solve(replace(problem, l2=l2), start)
+        yield Run(iterates, lambda vector: self._layers.covered_by(parametrization.model(vector)))
 
     def finish(self, last: Run[ChainModel]) -> Fitted[ChainModel]:
-        model = self._updated(last.iterate.weights)
-        if (curvature := self._curvature(last.iterate.weights)) is None:
-            return Fitted(replace(model, baselines=None).pruned(), last.attributes)
-        baselines: Mapping[str, SparseRows] | None = self.parametrization.baselines
-        if self._earlier is not None:
-            names = model.vocabulary, model.classes
-            curvature = _curvature_of(self._earlier).aligned(*names) + curvature.aligned(*names)
-            baselines = model.baselines
-        model = model.with_curvature(curvature.vector(model.layout), baselines)
-        return Fitted(model.pruned(), last.attributes)
-
-
-def _curvature_of(model: ChainModel) -> ChainModel:
-    """Return a model whose weights are this one's curvature, so that they can be aligned."""
-    values = np.zeros(model.layout.size) if model.curvature is None else model.curvature
-    return ChainModel.of(model.vocabulary, model.classes, model.layout, values.astype(np.float64))
+        parametrization = self.parametrization
+        model = parametrization.model(last.iterate.weights)
+        if (curvature := self._curvature(last.iterate.weights)) is not None:
+            if self._earlier is None:
+                model = parametrization.with_curvature(model, curvature)
+            else:
+                total = parametrization.spread(self._earlier_curvature + curvature)
+                model = model.with_curvature(total.vector())
+        return Fitted(self._layers.covered_by(model), last.attributes)
 
 
 def _grown_classes(
@@ -151,12 +157,17 @@ def _grown_classes(
 
 def _with_earlier_weights(summary: Summary, model: ChainModel) -> Summary:
     """Count each weight that the model has as seen, so that this batch can move it too."""
-    # Each label gets one more code, which counts the model's weights for it.
     held = (model.states.to_scipy() != 0).astype(np.int64)
+    summary = _with_seen(summary, held, np.eye(len(summary.classes), dtype=bool))
+    pair_counts = model.edges and summary.pair_counts + abs(model.edges.to_scipy())
+    return summary._replace(pair_counts=pair_counts)
+
+
+def _with_seen(summary: Summary, counts: sparse.csr_array, named: Mask) -> Summary:
+    """Add codes that stand for the `named` labels, and with which features have these counts."""
     return summary._replace(
-        counts=sparse.csr_array(sparse.hstack([summary.counts, held], format="csr")),
-        pair_counts=model.edges and summary.pair_counts + abs(model.edges.to_scipy()),
-        named=np.vstack([summary.named, np.eye(len(summary.classes), dtype=bool)]),
+        counts=sparse.csr_array(sparse.hstack([summary.counts, counts], format="csr")),
+        named=np.vstack([summary.named, named]),
     )
 
 

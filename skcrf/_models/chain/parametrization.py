@@ -192,11 +192,26 @@ class ChainParametrization:
             transitions=model.transitions + mask.transitions,
         )
 
-    @property
-    def baselines(self) -> dict[str, SparseRows]:
-        """The baselines of the numeric columns, as a model keeps them."""
-        matrices = {name: basis.baselines for name, basis in self._bases.items()}
-        return {name: SparseRows.of(matrix) for name, matrix in matrices.items() if matrix.nnz}
+    def with_curvature(self, model: ChainModel, curvature: Floats) -> ChainModel:
+        """Give the model of a first fit its baselines and curvature, which `partial_fit` needs.
+
+        The solver's columns are centred only where it needs that. Here all are, so that no offset
+        can make a weight seem settled. The curvature along a centred column is then about its
+        variance times the curvature along the label's intercept.
+        """
+        baselines = {name: basis.baselines for name, basis in self._bases.items()}
+        selection = self.selection
+        if selection.constant is not None:
+            features, means, variances = self._bases["states"].moments
+            for feature, variance in zip(features, variances, strict=True):
+                labels, places = selection.slots(feature)
+                curvature[places] = variance * curvature[selection.intercepts[labels]]
+            cells = features, np.zeros_like(features)
+            baselines["states"] += sparse.csr_array((means, cells), baselines["states"].shape)
+        kept = {name: SparseRows.of(matrix) for name, matrix in baselines.items() if matrix.nnz}
+        # Each duplicate feature has the whole curvature of its column, not a share of it.
+        by_feature = self.spread(curvature * self.penalty.multiplicity)
+        return replace(model.with_curvature(by_feature.vector()), baselines=kept)
 
 
 def _edge_pattern(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 from numpy.random import RandomState
@@ -91,7 +91,8 @@ class SearchTrainer(Trainer[ChainModel]):
                 yield run
                 fitted = run.fitted()
                 scores[-1][index] = fold.score(fitted, self._grid[index])
-                sizes[-1][index] = np.count_nonzero(np.nan_to_num(fitted.model.vector(), neginf=0))
+                weights = cast(ChainModel, fitted.model).vector()
+                sizes[-1][index] = np.count_nonzero(np.nan_to_num(weights, neginf=0))
         if not scores:
             raise ValueError("cv gave no folds. If it is a generator, it may have been used up.")
         means = np.mean(scores, axis=0)

@@ -75,14 +75,13 @@ class ChainTrainer(Trainer[ChainModel]):
         del self.loss, self.solve  # They hold the data, whose memory now serves to build the model.
         model = self.parametrization.model(last.iterate.weights)
         if curvature is not None:
-            model = model.with_curvature(curvature.vector(), self.parametrization.baselines)
+            model = self.parametrization.with_curvature(model, curvature)
         return Fitted(model.pruned(), last.attributes | scores)
 
-    def _curvature(self, vector: Floats) -> ChainModel | None:
+    def _curvature(self, vector: Floats) -> Floats | None:
         """Return the likelihood's curvature along each weight, which `partial_fit` goes on from."""
         if self.specification.solver == "perceptron":
             return None
         Precision(self.loss).use_single()  # It is only an estimate.
         curvature, _ = self.loss.curvature(vector)
-        # Each duplicate feature has the whole curvature of its column, not a share of it.
-        return self.parametrization.spread(curvature * self.parametrization.penalty.multiplicity)
+        return curvature

@@ -35,7 +35,7 @@ def imported_model(source: ModelSource) -> ChainModel:
     labels_of_feature = np.diff(model.states.indptr)
     n_labels = np.full(model.layout.size, float(len(model.classes)))
     n_labels[: len(model.states.data)] = np.repeat(labels_of_feature, labels_of_feature)
-    return model.with_curvature(n_labels**2, {})
+    return model.with_curvature(n_labels**2)
 
 
 def _path(source: str | os.PathLike[str] | Peer) -> str:

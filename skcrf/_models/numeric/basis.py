@@ -58,6 +58,8 @@ class Basis:
         The places of the weights that are multiplied by 1 in every row.
     sizes : list of (places, float)
         What these weights are typically multiplied by.
+    moments : three arrays of shape (n_numeric,)
+        The numeric features, and the mean and variance of their new columns but for remote values.
     largest : float
         The most that any weight is multiplied by.
     has_heavy_tails : bool
@@ -88,7 +90,13 @@ class Basis:
         self.baselines, self.corrections = _correctable(baselines, slots)
         self._changed = np.flatnonzero(np.diff(self.baselines.indptr))
 
-        sizes = spreads_of(self._less_baselines(columns.sample).table(features))
+        table = self._less_baselines(columns.sample).table(features)
+        is_usual = bulk.remoteness(bulk.table) == 0
+        shares = is_usual / is_usual.sum(axis=0)
+        means = np.sum(shares * table, axis=0)
+        self.moments = features, means, np.sum(shares * (table - means) ** 2, axis=0)
+
+        sizes = spreads_of(table)
         self.sizes = [(slots(features[at]).places, sizes[at]) for at in np.flatnonzero(sizes)]
         ones = [CONSTANT, *features[(bulk.table == 1).all(axis=0)]]
         self.constants = np.concatenate([slots(feature).places for feature in ones])

@@ -92,6 +92,10 @@ class Vocabulary(ABC):
         self._check_form(other)
         return self._merge(other)
 
+    def with_kinds_of(self, other: "Vocabulary") -> Self:
+        """Return the vocabulary whose keys also take the kinds of value that they do in `other`."""
+        return self
+
     @abstractmethod
     def features_of(self, keys: Iterable[object]) -> NDArray[np.intp]:
         """Return, sorted, the features under these top-level keys or columns."""
@@ -343,6 +347,17 @@ class KeyedVocabulary(Vocabulary):
         readings = self.readings + other.readings
         return merged if readings is merged.readings else replace(merged, readings=readings)
 
+    def with_kinds_of(self, other: Vocabulary) -> Self:
+        if not isinstance(other, KeyedVocabulary):
+            return self
+        kinds = self.tree.kinds | other._kinds_for(self)
+        return replace(self, tree=replace(self.tree, kinds=kinds))
+
+    def _kinds_for(self, other: "KeyedVocabulary") -> NDArray[np.uint8]:
+        """Return the kinds of value that each node of `other` has held here."""
+        found = self.nodes_of(other)
+        return np.where(found >= 0, self.tree.kinds[found] & KINDS, 0)
+
     @cached_property
     def nodes(self) -> NDArray[np.int32]:
         """The node of every feature."""
@@ -431,7 +446,7 @@ class KeyedVocabulary(Vocabulary):
 
     def _locate(self, other: Self) -> NDArray[np.int64]:
         found = self.nodes_of(other)
-        trained = np.where(found >= 0, self.tree.kinds[found] & KINDS, 0)
+        trained = self._kinds_for(other)
         untrained = other.tree.kinds & KINDS & ~trained
         for node in np.flatnonzero(is_conflict(np.arange(len(found)), untrained, trained)).tolist():
             conflict = kind_conflict(other.tree.path(node), untrained[node], trained[node])
