@@ -33,7 +33,7 @@ class Layers(Pending[ChainModel]):
     @property
     def model(self) -> ChainModel:
         if len(models := self.models) > 1:  # Another thread may be merging them too.
-            self.models = [_merged(models).pruned()]
+            self.models = [reduce(_merged, reversed(models)).pruned()]
         return self.models[0]
 
     def part(self, vocabulary: Vocabulary) -> ChainModel | None:
@@ -47,13 +47,12 @@ class Layers(Pending[ChainModel]):
         for layer in below:
             top = replace(top, vocabulary=top.vocabulary.with_kinds_of(layer.vocabulary))
         while below and len(below[-1].vocabulary) < _RATIO * len(top.vocabulary):
-            top = _merged([below.pop(), top])
+            top = _merged(top, below.pop())
         return Layers([*below, top] if below else [top.pruned()])
 
 
-def _merged(models: Sequence[ChainModel]) -> ChainModel:
-    vocabularies = [model.vocabulary for model in models]
-    return _seen_from_above(models, reduce(lambda old, new: old.merge(new), vocabularies))
+def _merged(upper: ChainModel, lower: ChainModel) -> ChainModel:
+    return _seen_from_above([lower, upper], lower.vocabulary.merge(upper.vocabulary))
 
 
 def _seen_from_above(models: Sequence[ChainModel], vocabulary: Vocabulary) -> ChainModel:
