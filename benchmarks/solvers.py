@@ -1,4 +1,4 @@
-"""The solvers on ner: against CRFsuite's stochastic ones, and against each other.
+"""The solvers on ner: against CRFsuite's stochastic ones, and against each other. Also partial_fit.
 
 Needs the bench and plot extras, scikit-learn 1.9 for its callbacks, and the corpora in SKCRF_DATA.
 """
@@ -20,6 +20,7 @@ from benchmarks import report, workloads
 from benchmarks.chains import Rows, print_table
 from benchmarks.compare import positive
 from skcrf import CRFClassifier, metrics
+from skcrf.features import TokenFeaturizer
 
 LIKELIHOOD_SOLVERS = ("lbfgs", "sgd", "cg", "iterative-scaling")
 FIGURE_SEQUENCES = 2000
@@ -108,6 +109,33 @@ def draw(data: workloads.Workload, path: Path) -> Rows:
     figure.savefig(path, dpi=110)
 
 
+def batches() -> Rows:
+    """Measure what partial_fit costs on a full model, and what it learns from ordered data."""
+    yield ["measurement", "result"]
+    words, y, new_words, new_y = workloads.load("words", development=True)
+    featurizer = TokenFeaturizer().fit(words)
+    crf = CRFClassifier(tol=1e-2).fit(featurizer.transform(words), y)
+    starts = range(0, 500, 10)
+    began = time.process_time()
+    for start in starts:
+        batch = slice(start, start + 10)
+        crf.partial_fit(featurizer.transform(new_words[batch]), new_y[batch])
+    trained = time.process_time()
+    crf.predict(featurizer.transform(new_words[:1]))
+    yield ["words, a call with ten sentences", f"{(trained - began) / len(starts):.3f} s"]
+    yield ["words, the next prediction", f"{time.process_time() - trained:.3f} s"]
+
+    X, y, X_test, y_test = workloads.load("ocr")
+    yield ["ocr, accuracy of `fit`", CRFClassifier().fit(X, y).score(X_test, y_test)]
+    for offset in 0, -0.5, 1000:
+        crf = CRFClassifier()
+        for start in range(0, len(X), 25):
+            batch = slice(start, start + 25)
+            crf.partial_fit([x + offset for x in X[batch]], y[batch])
+        accuracy = crf.score([x + offset for x in X_test], y_test)
+        yield [f"ocr, 25 words at a time, offset {offset}", accuracy]
+
+
 def _crf(solver: str, **settings: Any) -> CRFClassifier:
     return CRFClassifier(solver=solver, fit_intercept=False, random_state=0, **settings)
 
@@ -138,9 +166,12 @@ def main() -> None:
     add = parser.add_argument
     add("--sequences", type=positive, metavar="N", help="use only the first N of each split")
     add("--figure", type=Path, metavar="FILE", help="draw the likelihood solvers here instead")
+    add("--batches", action="store_true", help="measure partial_fit instead")
     options = parser.parse_args()
     print(report.describe_machine(), end="\n\n")
-    if options.figure:
+    if options.batches:
+        print_table(batches())
+    elif options.figure:
         data = workloads.load("ner", n_sequences=options.sequences or FIGURE_SEQUENCES)
         print_table(draw(data, options.figure))
     else:
