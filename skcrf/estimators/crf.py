@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import field
 from typing import Self
 
-from skcrf._models.chain.layers import Layers
 from skcrf._models.chain.online import OnlineTrainer, check_online
+from skcrf._models.chain.overlays import Overlays
 from skcrf._models.chain.specification import (
     ChainSpecification,
     ClassWeight,
@@ -231,13 +231,13 @@ class CRFClassifier(LinearChain):
         self
         """
         specification = ChainSpecification(**self.get_params(deep=False))
-        layers = Layers.of(vars(self).get("_model"))
-        check_online(specification, layers)
-        bottom = next(iter(layers.models), None)
+        overlays = Overlays.of(vars(self).get("_model"))
+        check_online(specification, overlays)
+        bottom = next(iter(overlays.models), None)
         with fitting(self, specification, (X, y, sample_weight), method="partial_fit") as fit:
             X, y, sample_weight = fit.inputs
             data = read_training_set(named_like(bottom, X), y, sample_weight)
-            trainer = OnlineTrainer(specification, data, fit.threads, fit.rng, layers, classes)
+            trainer = OnlineTrainer(specification, data, fit.threads, fit.rng, overlays, classes)
             del data  # The solver can use the memory.
             fit.solve(trainer)
         return self

@@ -19,8 +19,8 @@ from scipy import sparse
 
 from skcrf._data.labels import as_list, read_labels
 from skcrf._models.chain.constraints import checked_steps
-from skcrf._models.chain.layers import Layers
 from skcrf._models.chain.model import ChainModel
+from skcrf._models.chain.overlays import Overlays
 from skcrf._models.chain.parametrization import ChainParametrization
 from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.chain.trainer import ChainTrainer
@@ -38,7 +38,7 @@ from skcrf.features._vectorizing import Vocabulary
 _CAUTION = 3
 
 
-def check_online(specification: ChainSpecification, layers: Layers) -> None:
+def check_online(specification: ChainSpecification, overlays: Overlays) -> None:
     """Refuse the parameters that need all the data at once, or a model of another form."""
     needs_all = {
         "min_freq": specification.min_freq > 1,
@@ -50,9 +50,9 @@ def check_online(specification: ChainSpecification, layers: Layers) -> None:
             f"partial_fit cannot use {name}={getattr(specification, name)!r}, which needs all the "
             f"data at once. Use fit, or change {name}."
         )
-    if not layers.models:
+    if not overlays.models:
         return
-    model = layers.models[-1]
+    model = overlays.models[-1]
     has_edges = specification.edge_features is not None
     if model.layout.order != specification.order or (model.edges is not None) != has_edges:
         raise ValueError("order or edge_features changed since the last fit. Start again with fit.")
@@ -61,7 +61,7 @@ def check_online(specification: ChainSpecification, layers: Layers) -> None:
 
 
 class OnlineTrainer(ChainTrainer):
-    """One batch's layer on top of `layers`. `declared` is the argument ``classes``."""
+    """One batch's overlay on top of `overlays`. `declared` is the argument ``classes``."""
 
     def __init__(
         self,
@@ -69,11 +69,11 @@ class OnlineTrainer(ChainTrainer):
         data: TrainingSet,
         threads: Threads,
         rng: RandomState,
-        layers: Layers,
+        overlays: Overlays,
         declared: Iterable[Label] | None,
     ) -> None:
         vocabulary = data.batch.vocabulary
-        model = layers.part(vocabulary)
+        model = overlays.part(vocabulary)
         classes = _grown_classes(model, data, declared)
         summary = Summary.of(data, classes, specification.edge_features is not None)
         # Duplicates in one batch need not be so in the next.
@@ -99,7 +99,7 @@ class OnlineTrainer(ChainTrainer):
         self.parametrization = ChainParametrization(
             specification, vocabulary, summary, allowed, baselines
         )
-        self._layers = layers
+        self._overlays = overlays
         self._earlier = model
         self._prepare_solver(data, threads, rng)
 
@@ -120,7 +120,7 @@ class OnlineTrainer(ChainTrainer):
         l2 = np.where(problem.l2 > 0, problem.l2, 0.1 * problem.sample_curvature)
         l2 += _CAUTION * self._earlier_curvature / 2
         iterates = self.solve(replace(problem, l2=l2), start)
-        yield Run(iterates, lambda vector: self._layers.covered_by(parametrization.model(vector)))
+        yield Run(iterates, lambda vector: self._overlays.covered_by(parametrization.model(vector)))
 
     def finish(self, last: Run[ChainModel]) -> Fitted[ChainModel]:
         parametrization = self.parametrization
@@ -131,7 +131,7 @@ class OnlineTrainer(ChainTrainer):
             else:
                 total = parametrization.spread(self._earlier_curvature + curvature)
                 model = model.with_curvature(total.vector())
-        return Fitted(self._layers.covered_by(model), last.attributes)
+        return Fitted(self._overlays.covered_by(model), last.attributes)
 
 
 def _grown_classes(

@@ -1,9 +1,9 @@
 """A chain that `partial_fit` has changed, kept so that a change costs no more than its batch.
 
 A model never changes, so to put a batch's weights into it would mean copying all the others.
-Instead they go on top, as a *layer*: a small model that has all the weights of the batch's
-features. A feature's weights are those of the highest layer that has any for it, even if they are
-0. The labels and their tables are those of the top, and the baselines those of the bottom. Layers
+Instead they go on top, as an *overlay*: a small model that has all the weights of the batch's
+features. A feature's weights are those of the highest overlay that has any for it, even if they are
+0. The labels and their tables are those of the top, and the baselines those of the bottom. Overlays
 of like size are merged, as in a log-structured merge tree, so there are only a few. All are merged
 when the model is next used for anything else.
 """
@@ -17,18 +17,18 @@ from skcrf._models.trainer import Pending
 from skcrf._models.weights import SparseRows
 from skcrf.features._vectorizing import Vocabulary
 
-_RATIO = 4  # Each layer has at least this many times the features of the next above it.
+_RATIO = 4  # Each overlay has at least this many times the features of the next above it.
 
 
 @dataclass(eq=False)
-class Layers(Pending[ChainModel]):
+class Overlays(Pending[ChainModel]):
     """Models that lie one on another, from the bottom up. One that lies alone is pruned."""
 
     models: Sequence[ChainModel]
 
     @classmethod
-    def of(cls, model: "Layers | ChainModel | None") -> "Layers":
-        return model if isinstance(model, Layers) else cls([model] if model else [])
+    def of(cls, model: "Overlays | ChainModel | None") -> "Overlays":
+        return model if isinstance(model, Overlays) else cls([model] if model else [])
 
     @property
     def model(self) -> ChainModel:
@@ -40,15 +40,15 @@ class Layers(Pending[ChainModel]):
         """Return the model with these features only."""
         return _seen_from_above(self.models, vocabulary).pruned() if self.models else None
 
-    def covered_by(self, top: ChainModel) -> "Layers":
-        """Return the layers with one more on top."""
+    def covered_by(self, top: ChainModel) -> "Overlays":
+        """Return the overlays with one more on top."""
         below = list(self.models)
-        # A later batch may have any kind of value under a key that some layer has had there.
-        for layer in below:
-            top = replace(top, vocabulary=top.vocabulary.with_kinds_of(layer.vocabulary))
+        # A later batch may have any kind of value under a key that some overlay has had there.
+        for overlay in below:
+            top = replace(top, vocabulary=top.vocabulary.with_kinds_of(overlay.vocabulary))
         while below and len(below[-1].vocabulary) < _RATIO * len(top.vocabulary):
             top = _merged(top, below.pop())
-        return Layers([*below, top] if below else [top.pruned()])
+        return Overlays([*below, top] if below else [top.pruned()])
 
 
 def _merged(upper: ChainModel, lower: ChainModel) -> ChainModel:
@@ -56,11 +56,11 @@ def _merged(upper: ChainModel, lower: ChainModel) -> ChainModel:
 
 
 def _seen_from_above(models: Sequence[ChainModel], vocabulary: Vocabulary) -> ChainModel:
-    """Return the layers' weights and curvature for these features."""
+    """Return the overlays' weights and curvature for these features."""
     model = _overlaid(models, vocabulary)
     if models[-1].curvature is None:
         return model
-    curvature = _overlaid([layer.curvature_as_weights() for layer in models], vocabulary)
+    curvature = _overlaid([overlay.curvature_as_weights() for overlay in models], vocabulary)
     return model.with_curvature(curvature.vector())
 
 
