@@ -124,7 +124,9 @@ def _name(source: Source) -> str:
 def _text(source: Source, content: str, spell: Spelling, n_before: int) -> Text:
     # str.splitlines would also break at characters such as U+0085 and U+2028 inside a token.
     # On Windows, Python's csv module may end a line in CR CR LF.
-    text = content.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = content
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined have a byte-order mark where each began. One before a blank is a token.
     text = re.sub("\n\ufeff(?![ \t])", "\n", text.removeprefix("\ufeff"))
     lines = text.removesuffix("\n").split("\n")

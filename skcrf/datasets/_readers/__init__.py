@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 DOCUMENT_START = re.compile(r"[ \t]*(?:O[ \t]+)?-DOCSTART-(?:[ \t]|$)", re.IGNORECASE)
 _DOCUMENT_EDGE = re.compile(r"# ?(?:begin|end) document\b|</?(?:doc\b[^\t]*|s)>\s*$", re.I)
+# A line that starts with anything else is a row or blank, which spares most lines the patterns.
+_MAY_START_OTHER_LINES = BLANKS + "#<-Oo"
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 
 
@@ -71,10 +73,7 @@ def listed(columns: object, name: str) -> Sequence[object]:
 
 def ends_sentence(line: str) -> bool:
     """Whether a line is blank, or marks the start or the end of a document."""
-    # Every line comes here, so a quick test of one character goes before each pattern.
-    if "-" in line and DOCUMENT_START.match(line):
-        return True
-    return not line.strip() or (line[0] in "#<" and bool(_DOCUMENT_EDGE.match(line)))
+    return not line.strip() or bool(DOCUMENT_START.match(line) or _DOCUMENT_EDGE.match(line))
 
 
 def find_rows(
@@ -82,22 +81,24 @@ def find_rows(
 ) -> tuple[list[list[Row]], str]:
     """Return the rows of each sentence, and the separator of their cells."""
     text.refuse_other_formats("Else give each token a line, and each sentence a blank line after.")
-    blocks: list[list[int]] = [[]]  # the indices of each sentence's lines
-    for index, line in enumerate(text.lines):
-        if ends_sentence(line):
+    blocks: list[list[tuple[int, str]]] = [[]]  # each sentence's lines, after their numbers
+    for numbered in enumerate(text.lines, start=1):
+        _, line = numbered
+        if line[:1] not in _MAY_START_OTHER_LINES and not line.isspace():
+            blocks[-1].append(numbered)
+        elif ends_sentence(line):
             blocks.append([])
-        elif "#" not in line or not is_comment(line):
-            blocks[-1].append(index)
-    # All rows have one separator, or else "New York" without its label would pass for a row.
-    # A line that starts with # may yet prove to be a comment, so the others decide.
-    lines = [text.lines[i] for i in chain(*blocks)]
-    lines = [line for line in lines if line[0] != "#"] or lines
-    separator = "\t" if any("\t" in line.strip(BLANKS) for line in lines) else " "
+        elif not is_comment(line):
+            blocks[-1].append(numbered)
     if like and like.width > 1:  # One column has shown no separator.
         separator = like.separator
-    sentences = [
-        [(i + 1, cells_of(text.lines[i], separator)) for i in block] for block in blocks if block
-    ]
+    else:
+        # All rows have one separator, or else "New York" without its label would pass for a row.
+        # A line that starts with # may yet prove to be a comment, so the others decide.
+        lines = [line for _, line in chain(*blocks)]
+        lines = [line for line in lines if line[0] != "#"] or lines
+        separator = "\t" if any("\t" in line.strip(BLANKS) for line in lines) else " "
+    sentences = [[(n, cells_of(line, separator)) for n, line in block] for block in blocks if block]
     return _without_empty_columns(sentences), separator
 
 
@@ -123,12 +124,18 @@ def _without_empty_columns(sentences: list[list[Row]]) -> list[list[Row]]:
 
 def words_of(rows: list[Row], id_column: int) -> list[Row]:
     """Leave out CoNLL-U's multiword ranges and empty nodes."""
-    return [row for row in rows if not _RANGE_OR_EMPTY_NODE.fullmatch(row[1][id_column])]
+    return [
+        row
+        for row in rows
+        if row[1][id_column].isdecimal() or not _RANGE_OR_EMPTY_NODE.fullmatch(row[1][id_column])
+    ]
 
 
 def check_cells(text: Text, sentences: list[list[Row]], width: int, rule: str) -> None:
     """Refuse a row that has not `width` cells, as `rule` demands, or that has an empty one."""
     for number, cells in chain(*sentences):
+        if len(cells) == width and all(cells):
+            continue
         if len(cells) == width - 1:
             # Trailing blanks were stripped. A space after the last tab is a token, though, if the
             # row lacks a cell without it, and so it is put back.

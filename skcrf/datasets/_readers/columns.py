@@ -124,16 +124,16 @@ class Column:
         """Whether this column is another layer, spelling or copy of the label."""
         if self.holds_tags and self.types & label.types:
             return True
-        pairs = list(zip(chain(*self.sentences), chain(*label.sentences), strict=True))
+        pairs = Counter(zip(chain(*self.sentences), chain(*label.sentences), strict=True))
         if label.holds_tags and self.size >= _MANY and not self.holds_phrases:
             if self.holds_numbers:  # Each tag may have a number of its own.
-                return self.n_values > 2 and len(set(pairs)) == label.n_values
+                return self.n_values > 2 and len(pairs) == label.n_values
             has_same_spans = all((a == "O") == (b == "O") for a, b in pairs)
             if has_same_spans and 0 < label.n_in_spans < self.size:
                 return True
         # Two columns agree often by chance if both mostly have one value.
         by_chance = max(*self.counts.values(), *label.counts.values())
-        is_copy = sum(a == b for a, b in pairs) > max(0.8 * self.size, by_chance)
+        is_copy = sum(pairs[cell, cell] for cell in label.counts) > max(0.8 * self.size, by_chance)
         # Labels as varied as words, such as corrected spellings, may well equal a feature.
         return is_copy and not label.is_vocabulary
 

@@ -33,9 +33,10 @@ def sample_columns(sentences: list[list[Row]], width: int) -> list[Column]:
 def without_comments(rows: list[Row], sample: list[Column]) -> list[Row]:
     """Return the rows of one sentence that are no comments."""
     kept: list[Row] = []
-    for number, cells in rows:
+    for row in rows:
+        _, cells = row
         if cells[0][:1] != "#" or _may_be_row(cells, sample, is_inside=bool(kept)):
-            kept.append((number, cells))
+            kept.append(row)
     return kept
 
 

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Literal
 
 from skcrf._utils.checks import Rule, check, is_integer
+from skcrf._utils.collector import collector_paused
 from skcrf._utils.files import Source, Text, read_text
 from skcrf.datasets._readers import Corpus, Row, TextToken, check_cells, find_rows, listed, words_of
 from skcrf.datasets._readers.columns import Column
@@ -27,6 +28,7 @@ _COLUMN = Rule(is_integer, "the number of a column, from 0")
 _LABEL_STUDIO_CELLS = re.compile(r"-X- _ (?:O|[BI]-[^ ]+(?: (?![BI]-|O(?: |$))[^ ]+)*)")
 
 
+@collector_paused()
 def read_conll(
     path: Source,
     *,
@@ -143,11 +145,14 @@ def parse_conll(text: Text, like: Corpus | None = None, *, trusted: bool) -> Cor
         ]
 
     width = like.width if like else _usual_width(sentences)
-    sample = sample_columns(like.sentences if like else sentences, width)
-    sentences = list(filter(None, (without_comments(rows, sample) for rows in sentences)))
+    if "#" in text.content:
+        sample = sample_columns(like.sentences if like else sentences, width)
+        sentences = list(filter(None, (without_comments(rows, sample) for rows in sentences)))
     header = like.header if like else find_header(sentences)
-    header_lines = tuple(number for number, cells in chain(*sentences) if cells == header)
-    sentences = without_header(sentences, header)
+    header_lines: tuple[int, ...] = ()
+    if header:
+        header_lines = tuple(number for number, cells in chain(*sentences) if cells == header)
+        sentences = without_header(sentences, header)
     if is_conllu(sentences, width):
         sentences = [words_of(rows, 0) for rows in sentences]
     check_cells(text, sentences, width, f"other rows have {width}")
@@ -171,10 +176,9 @@ def _is_from_label_studio(sentences: list[list[Row]], head: list[str]) -> bool:
     A fifth column could pass for part of the label, so a row of four must rule that out, or else
     the first line, which only Label Studio writes in that way.
     """
-    rows = [cells for _, cells in chain(*sentences)]
-    if not all(_LABEL_STUDIO_CELLS.fullmatch(" ".join(cells[1:])) for cells in rows):
+    if not all(_LABEL_STUDIO_CELLS.fullmatch(" ".join(row[1][1:])) for row in chain(*sentences)):
         return False
-    return head[:1] == ["-DOCSTART- -X- O"] or 4 in map(len, rows)
+    return head[:1] == ["-DOCSTART- -X- O"] or any(len(row[1]) == 4 for row in chain(*sentences))
 
 
 def _from_ontonotes(rows: list[Row]) -> list[Row]:

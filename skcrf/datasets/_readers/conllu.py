@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from skcrf._data.labels import ANY
+from skcrf._utils.collector import collector_paused
 from skcrf._utils.files import BLANKS, Source, Text, read_text
 from skcrf.datasets._readers import (
     Corpus,
@@ -22,6 +23,7 @@ _DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)")
 ABSENT = {"misc": "O", "feats": "_"}  # the value of a key that a word does not have
 
 
+@collector_paused()
 def read_conllu(
     path: Source,
     *,
@@ -142,6 +144,8 @@ def tokens_of(corpus: Corpus, names: Sequence[str], label: Sequence[str]) -> lis
 def labels_of(corpus: Corpus, names: Sequence[str]) -> list[list[TextLabel]]:
     """Return the named columns, joined. A label is unknown if any part of it is."""
     columns = [_labels(corpus, name) for name in names]
+    if len(columns) == 1:
+        return columns[0]
     return [
         [ANY if ANY in parts else "|".join(parts) for parts in zip(*sentence, strict=True)]
         for sentence in zip(*columns, strict=True)
@@ -156,4 +160,5 @@ def _labels(corpus: Corpus, name: str) -> list[list[TextLabel]]:
     # CoNLL-U Plus writes * where a word has no annotation, which among span tags is O.
     if column not in _COLUMNS and all(map(type_of, set().union(*values) - {"*", "_", "O"})):
         meaning["*"] = "O"
-    return [[meaning.get(value, value) for value in row] for row in values]
+    # With setdefault, equal labels become one string, which is quicker to look up and to compare.
+    return [list(map(meaning.setdefault, row, row)) for row in values]

@@ -2,7 +2,9 @@
 
 import math
 import re
+from functools import lru_cache
 
+from skcrf._utils.collector import collector_paused
 from skcrf._utils.exports import public
 from skcrf._utils.files import BLANKS, Source, Text, read_text
 
@@ -13,6 +15,7 @@ _NUMBER = re.compile(r" *[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? *", re.ASCII)
 
 
 @public("skcrf.datasets")
+@collector_paused()
 def read_crfsuite(
     path: Source, *, encoding: str = "utf-8"
 ) -> tuple[list[list[dict[str, float]]], list[list[str]]]:
@@ -79,21 +82,31 @@ def _token(line: str) -> tuple[str, dict[str, float]]:
         raise ValueError(f"the label {first!r:.100} has a colon. Write it as \\:.")
     if not label:
         raise ValueError("the label is missing. Put one before the first tab, even to tag.")
-    token: dict[str, float] = {}
+    if ":" not in line and "\\" not in line:
+        token = dict.fromkeys(fields, 1.0)
+        if len(token) == len(fields) and "" not in token:  # Each field is a name of its own.
+            return label, token
+    token = {}
     for field in filter(None, fields):
-        name, value = _split(field)
-        if value and not (_NUMBER.fullmatch(value) and math.isfinite(float(value))):
-            raise ValueError(
-                f"in {field!r:.100}, the value {value!r:.100} is not a finite number. If the colon "
-                "is part of the name, write it as \\:."
-            )
-        token[name] = token.get(name, 0.0) + float(value or 1)
+        name, value = _attribute(field) if ":" in field or "\\" in field else (field, 1.0)
+        token[name] = token.get(name, 0.0) + value
     return label, token
 
 
+@lru_cache(maxsize=4096)
+def _attribute(field: str) -> tuple[str, float]:
+    """Return the name and the value in a field."""
+    name, value = _split(field)
+    if value and not (_NUMBER.fullmatch(value) and math.isfinite(float(value))):
+        raise ValueError(
+            f"in {field!r:.100}, the value {value!r:.100} is not a finite number. If the colon "
+            "is part of the name, write it as \\:."
+        )
+    return name, float(value or 1)
+
+
+@lru_cache(maxsize=4096)
 def _split(field: str) -> tuple[str, str | None]:
     """Return the name in a field, and what follows its first bare colon, if it has one."""
-    if ":" not in field and "\\" not in field:
-        return field, None
     name, value = _FIELD.findall(field)[0]
     return _ESCAPE.sub(r"\1", name), (None if name == field else value)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
-from itertools import chain, islice, product
+from itertools import chain, compress, count, filterfalse, groupby, islice
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
+from skcrf._utils.collector import collector_paused
 from skcrf.datasets._readers import listed, zipped
 from skcrf.datasets._readers.columns import Column, is_sentence
 from skcrf.datasets._readers.documents import Report
@@ -25,6 +26,7 @@ _LISTS = list, tuple, np.ndarray
 _WRITTEN_LIST = re.compile(r"""\[(?:['"{]|\d+[, ]).*\]""", re.DOTALL)  # as a CSV file keeps one
 
 
+@collector_paused()
 def from_frame(
     frame: DataFrame,
     *,
@@ -92,7 +94,7 @@ def from_frame(
     used = {name: table[name] for name in kept + targets}
     _refuse_whole_sentences(used, kept[0], label, sequences)
     _refuse_empty_cells(used, kept[0], label, sequences)
-    values = {name: [[used[name][row] for row in rows] for rows in sequences] for name in used}
+    values = {name: [used[name][rows.start : rows.stop] for rows in sequences] for name in used}
     X = zipped([values[name] for name in kept])
     if label is None:
         return X, None
@@ -162,7 +164,7 @@ def _is_list(value: object) -> bool:
 
 
 def _refuse_whole_sentences(
-    table: CellsByName, word: Hashable, label: Hashable, sequences: list[list[int]]
+    table: CellsByName, word: Hashable, label: Hashable, sequences: list[range]
 ) -> None:
     """Refuse sentences that are written as strings, or that `by` would group.
 
@@ -189,17 +191,19 @@ def _refuse_whole_sentences(
 
 
 def _refuse_empty_cells(
-    table: CellsByName, word: Hashable, label: Hashable, sequences: list[list[int]]
+    table: CellsByName, word: Hashable, label: Hashable, sequences: list[range]
 ) -> None:
     """Refuse a missing cell, an empty word and a blank label. A word may be a space."""
-    for name, row in product(table, chain(*sequences)):
-        cell = table[name][row]
-        if _is_blank(cell) and (cell is None or name == label or (name == word and not cell)):
-            raise ValueError(
-                f"frame[{name!r}].iloc[{row}] is {'missing' if cell is None else 'empty'}. Fill it "
-                "in, or choose other columns. pandas reads words such as 'null' and 'NA' as "
-                "missing unless given keep_default_na=False."
-            )
+    rows = set(chain(*sequences))
+    for name, cells in table.items():
+        for row in compress(count(), map(_is_blank, cells)):
+            cell = cells[row]
+            if row in rows and (cell is None or name == label or (name == word and not cell)):
+                raise ValueError(
+                    f"frame[{name!r}].iloc[{row}] is {'missing' if cell is None else 'empty'}. "
+                    "Fill it in, or choose other columns. pandas reads words such as 'null' and "
+                    "'NA' as missing unless given keep_default_na=False."
+                )
 
 
 def _refuse_wrong_columns(values: dict[Hashable, list[Cells]], first_token: object) -> None:
@@ -222,24 +226,29 @@ def _as_text(value: object) -> str:
     return str(int(value) if _is_whole(value) else value)
 
 
-def _sequences(table: CellsByName, id_names: list[Hashable]) -> list[list[int]]:
+def _sequences(table: CellsByName, id_names: list[Hashable]) -> list[range]:
     """Return the rows of each sequence."""
     # A row is empty if it is blank in these columns. With only one column beside the ids, they
     # must be blank too, since the row's word may be a "null" that pandas took for missing.
     contents = [cells for name, cells in table.items() if name not in id_names]
     if len(contents) <= 1:
         contents = list(table.values())
-    sequences: dict[tuple[object, ...], list[int]] = {}
+    all_rows = range(len(contents[0]))
+    empty = set(compress(all_rows, map(_is_blank, contents[0])))
+    for cells in contents[1:]:
+        empty = {row for row in empty if _is_blank(cells[row])}
+    ids_by_row = list(zip(*(table[name] for name in id_names), strict=True))
+    sequences: dict[tuple[object, ...], range] = {}
     key: tuple[object, ...] = (None,) * len(id_names)
-    for row, ids in enumerate(zip(*(table[name] for name in id_names), strict=True)):
-        if all(_is_blank(cells[row]) for cells in contents):
-            continue
+    for ids, group in groupby(filterfalse(empty.__contains__, all_rows), ids_by_row.__getitem__):
+        run = list(group)  # the next rows that have the same cells for ids
+        row = run[0]
         previous = key
         key = tuple(old if _is_blank(new) else new for old, new in zip(key, ids, strict=True))
         if None in key:
             name = id_names[key.index(None)]
             raise ValueError(f"frame[{name!r}].iloc[{row}] is empty. Give the first row an id.")
-        rows = sequences.setdefault(key, [])
+        rows = sequences.get(key)
         # An id that comes back may mean shuffled rows, or numbering that restarts per document.
         if rows and key != previous:
             raise ValueError(
@@ -249,5 +258,5 @@ def _sequences(table: CellsByName, id_names: list[Hashable]) -> list[list[int]]:
                 f"and pass frame.sort_values({id_names}, kind='stable')."
             )
         # An empty row inside a sequence stays in it, and is refused as a missing token.
-        rows.extend(range(rows[-1] + 1 if rows else row, row + 1))
+        sequences[key] = range(rows[0] if rows else row, run[-1] + 1)
     return list(sequences.values())

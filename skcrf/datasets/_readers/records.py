@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 from skcrf._data.labels import ANY
 from skcrf._data.ragged import is_ordered
 from skcrf._utils.checks import is_number
+from skcrf._utils.collector import collector_paused
 from skcrf._utils.files import Source, Spelling, as_arguments, read_text
 from skcrf._utils.typing import Label
 from skcrf.datasets._readers import listed, zipped
@@ -23,6 +25,7 @@ _UNLABELLED = -100  # the tag that PyTorch's losses pass over
 _NUMBER = re.compile(r"(-?\d{1,18})(?:\.0)?")  # An integer may have become a string or a float.
 
 
+@collector_paused()
 def read_records(
     path: Source,
     *,
@@ -111,6 +114,7 @@ def sequences_of(
         raise ValueError(f"The columns hold the label {label!r}, which gives the answer away.")
     X: list[Cells] = []
     y = []
+    label_of = lru_cache(None, typed=True)(names.label)  # Unlike 1, True is no tag.
     for place, record in records:
         with report.at(place):
             lists = {key: _list_of(record, key) for key in [*columns, label] if key is not None}
@@ -121,7 +125,7 @@ def sequences_of(
                 )
             X += zipped([[list(map(convert, lists[key]))] for key in columns])
             if label is not None:
-                y.append(list(map(names.label, lists[label])))
+                y.append(list(map(label_of, lists[label])))
     report.finish()
     return X, None if label is None else y
 

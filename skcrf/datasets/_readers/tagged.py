@@ -3,6 +3,7 @@
 from itertools import chain
 
 from skcrf._utils.checks import Rule, check
+from skcrf._utils.collector import collector_paused
 from skcrf._utils.files import BLANKS, Source, Text, read_text
 from skcrf.datasets._readers import Corpus, TextToken, cells_of
 
@@ -12,6 +13,7 @@ _SEPARATOR = Rule(
 )
 
 
+@collector_paused()
 def read_tagged(
     path: Source, *, separator: str = "/", encoding: str = "utf-8"
 ) -> tuple[list[list[TextToken]], list[list[str]]]:
