@@ -241,3 +241,9 @@ def test_entity_scores_refuse_other_labels():
 def test_bad_label_lists(labels):
     with pytest.raises((ValueError, TypeError), match="labels must"):
         metrics.flat_f1_score(TRUE, PREDICTED, labels=labels, average="macro")
+
+
+@pytest.mark.parametrize("twin", [True, 1.0])
+def test_a_label_of_another_type_is_refused_after_one_that_equals_it(twin):
+    with pytest.raises(TypeError, match=r"y_true\[1\]\[1\]"):
+        metrics.flat_accuracy_score([[1, 0], [1, twin]], [[1, 0], [1, 1]])

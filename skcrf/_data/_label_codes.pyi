@@ -1,8 +1,11 @@
 from collections.abc import Callable
+from typing import TypeVar
+
+_Entry = TypeVar("_Entry")
 
 def label_codes(
-    labels: list[object],
+    labels: list[_Entry],
     code_of: dict[object, int],
     types: set[type],
-    check: Callable[[object, int], int],
+    check: Callable[[_Entry, int], int],
 ) -> bytearray: ...

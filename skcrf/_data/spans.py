@@ -59,18 +59,19 @@ class Chunk(NamedTuple):
 Found = TypeVar("Found", Span, Chunk)
 
 
-def find_spans(tags: Sequence[Tag], strict: str | None = None) -> list[Chunk]:
+def find_spans(tags: Sequence[Tag], strict: str | None = None) -> list[tuple[int, int, Label]]:
     """Return the spans of parsed tags: all, or those that are well formed in a strict scheme."""
     spans = []
-    start = 0
-    for position, (previous, tag) in enumerate(pairwise([OUTSIDE, *tags, OUTSIDE])):
-        if continues(previous, tag):
+    stop = 0
+    # Most tokens are outside, and `parse_tags` gives those the very object `OUTSIDE`.
+    for start in [position for position, tag in enumerate(tags) if tag is not OUTSIDE]:
+        if start < stop:  # The last span has taken this token.
             continue
-        if previous.prefix != "O":  # A span has just ended.
-            is_kept = strict is None or (may_open(tags[start]) and may_close(previous, strict))
-            if is_kept:
-                spans.append(Chunk(start, position, previous.type))
-        start = position
+        stop = start + 1
+        while stop < len(tags) and continues(tags[stop - 1], tags[stop]):
+            stop += 1
+        if strict is None or (may_open(tags[start]) and may_close(tags[stop - 1], strict)):
+            spans.append((start, stop, tags[stop - 1].type))
     return spans
 
 
@@ -124,7 +125,7 @@ def tags_to_spans(
     """
     check_reading(strict, runs)
     parsed = parse_tags(as_list(tags, "tags", _ONE_SEQUENCE), "tags", strict, runs)
-    return [span[:] for span in find_spans(parsed, strict)]  # A slice is a plain tuple.
+    return find_spans(parsed, strict)
 
 
 def _written(previous: Tag, tag: Tag, following: Tag, scheme: str) -> str:

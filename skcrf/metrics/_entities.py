@@ -1,7 +1,9 @@
 """Read the entities of an entity metric's arguments, from tags or from spans with offsets."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, filterfalse
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from skcrf._data.labels import ANY, as_list, check_spellings, plain, read_weight
 from skcrf._data.ragged import iter_sequences
 from skcrf._data.spans import Chunk, GivenSpan, check_reading, checked_span, find_spans, judged
 from skcrf._data.tags import (
+    OUTSIDE,
     Tag,
     are_span_tags,
     check_all_typed,
@@ -19,13 +22,16 @@ from skcrf._data.tags import (
 )
 from skcrf._text.tagged import TaggedText
 from skcrf._text.tokenizer import trimmed
+from skcrf._utils.collector import collector_paused
 from skcrf._utils.typing import Label, PartialLabel, SampleWeight
 from skcrf.metrics._matching import Comparison, Entity, match_entities
-from skcrf.metrics._pairs import LabelLists, aligned, as_lists, check_counted
+from skcrf.metrics._pairs import LabelLists, as_lists, check_counted, checked_entries
 
 Annotations = Iterable[Iterable[PartialLabel | GivenSpan]]  # tags, or spans
+Sides = tuple[list[Entity], list[Entity]]  # the true entities, and the predicted ones
 
 
+@collector_paused()
 def compare(
     y_true: Annotations,
     y_pred: Annotations,
@@ -57,7 +63,7 @@ def compare(
     if has_offsets:
         entities = _from_spans(true, predicted, texts)
     else:
-        entities = _from_tags(*aligned(true, predicted), strict, runs)
+        entities = _from_tags(cast(LabelLists, true), cast(LabelLists, predicted), strict, runs)
     types = {entity.type for entity in chain(*entities)}
     if has_offsets:
         if len({isinstance(kind, str) for kind in types}) > 1:
@@ -82,16 +88,16 @@ def _ordered(row: Iterable[object]) -> Iterable[object]:
 
 def _from_spans(
     true: list[list[object]], predicted: list[list[object]], texts: Sequence[object]
-) -> tuple[set[Entity], set[Entity]]:
+) -> Sides:
     """Return the true and the predicted entities, except where nobody annotated the text."""
-    sides: tuple[set[Entity], set[Entity]] = set(), set()
+    sides: Sides = [], []
     for index, (spans, guesses, text) in enumerate(zip(true, predicted, texts, strict=True)):
         counted = judged(
             _chunks(spans, f"y_true[{index}]", text, takes_any=True),
             _chunks(guesses, f"y_pred[{index}]", text, takes_any=False),
         )
         for found, own in zip(sides, counted, strict=True):
-            found.update(Entity(index, *span) for span in own)
+            found.extend(Entity(index, *span) for span in own)
     return sides
 
 
@@ -117,40 +123,59 @@ def _chunks(spans: Iterable[object], name: str, text: object, takes_any: bool) -
             yield Chunk(int(start), int(stop), kind if kind is ANY else plain(kind))
 
 
-def _from_tags(
-    true: LabelLists, predicted: LabelLists, strict: str | None, runs: bool
-) -> tuple[set[Entity], set[Entity]]:
+def _from_tags(true: LabelLists, predicted: LabelLists, strict: str | None, runs: bool) -> Sides:
     """Return the true and the predicted entities, except where unknown labels leave doubt."""
-    sides: tuple[set[Entity], set[Entity]] = set(), set()
+    entries, guessed = checked_entries(true, predicted)
+    has_partial = any(map(is_partial, entries))
+    known = set(filterfalse(is_partial, entries))
+    seen = known.union(guessed)
+    # Each label is parsed once. If that fails, each sequence is parsed alone, to name the place.
+    tag_of: dict[Label, Tag] = {}
+    with suppress(ValueError):
+        tags = parse_tags(seen, scheme=strict, runs=runs)
+        tag_of = dict(zip(seen, tags, strict=True)) | {"O": OUTSIDE}
+
+    def parsed(labels: list[Label], name: str) -> list[Tag]:
+        return [tag_of[own] for own in labels] if tag_of else parse_tags(labels, name, strict, runs)
+
+    true_entities: list[Entity] = []
+    predicted_entities: list[Entity] = []
     for index, (labels, guesses) in enumerate(zip(true, predicted, strict=True)):
-        unknown = {position for position, label in enumerate(labels) if is_partial(label)}
-        labels = ["O" if position in unknown else label for position, label in enumerate(labels)]
-        true_tags = parse_tags(labels, f"y_true[{index}]", strict, runs)
-        predicted_tags = parse_tags(guesses, f"y_pred[{index}]", strict, runs)
-        for found, tags in zip(sides, (true_tags, predicted_tags), strict=True):
-            for span in find_spans(tags, strict):
-                if _can_judge(true_tags, unknown, span.start, span.stop):
-                    found.add(Entity(index, span.start, span.stop, span.type))
-    known = {label for label in chain(*true) if not is_partial(label)}
+        unknown = set()
+        if has_partial:
+            unknown = {position for position, label in enumerate(labels) if is_partial(label)}
+            labels = ["O" if is_partial(label) else label for label in labels]
+        tags = parsed(labels, f"y_true[{index}]")
+        entities = _entities(index, tags, strict, tags, unknown)
+        true_entities += entities
+        if guesses != labels:  # A good model gets most sequences right.
+            entities = _entities(index, parsed(guesses, f"y_pred[{index}]"), strict, tags, unknown)
+        predicted_entities += entities
     check_counted(len(known))
     if not runs:
-        seen = known.union(*predicted)
         name = "y_true, with y_pred,"
         check_all_typed(seen, name)
         # Letters may be plain labels. One alone may be all that a small fold shows of a scheme.
         are_letters = len(seen - {"O"}) > 1 and all(len(str(label)) == 1 for label in seen)
         if are_letters and not (strict or are_span_tags(known) or are_span_tags(seen)):
             raise plain_labels_error(name, seen)
-    return sides
+    return true_entities, predicted_entities
 
 
-def _can_judge(tags: Sequence[Tag], unknown: Set[int], start: int, stop: int) -> bool:
-    """Whether the tags from `start` to `stop` are known, and none may join an unknown one."""
-    return (
-        unknown.isdisjoint(range(start, stop))
-        and not (start - 1 in unknown and tags[start].prefix in "IL")
-        and not (stop in unknown and tags[stop - 1].prefix in "BI")
-    )
+def _entities(
+    index: int, tags: list[Tag], strict: str | None, true: list[Tag], unknown: Set[int]
+) -> list[Entity]:
+    """Return a sequence's entities whose `true` tags are known, and may join no `unknown` one."""
+    return [
+        Entity(index, start, stop, kind)
+        for start, stop, kind in find_spans(tags, strict)
+        if not unknown
+        or (
+            unknown.isdisjoint(range(start, stop))
+            and not (start - 1 in unknown and true[start].prefix in "IL")
+            and not (stop in unknown and true[stop - 1].prefix in "BI")
+        )
+    ]
 
 
 def _check_types(labels: list[Label], entries: Iterable[object], types: Set[Label]) -> None:

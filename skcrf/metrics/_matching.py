@@ -53,38 +53,39 @@ class Comparison(NamedTuple):
     labels: list[Label] | None  # the types to score, or None for all
     texts: Sequence[Sequence[object] | None]  # each sequence's text or tokens, where known
 
-    def weight(self, match: Match) -> float:
-        """Return the weight of a match's sequence, or the mean of its entity's tokens."""
-        if self.weights is None:
+    def weight(self, entity: Entity | None) -> float:
+        """Return the weight of an entity's sequence, or the mean of its tokens."""
+        if self.weights is None or entity is None:
             return 1
-        sequence, start, stop, _ = match.entity
+        sequence, start, stop, _ = entity
         weights = self.weights[sequence]
         return float(weights[start:stop].mean() if weights.ndim else weights)
 
     def pairs(self, *, overlap: bool = False) -> Pairs:
         """Return the types of each match. Without `overlap`, a misplaced entity is two errors."""
-        matches = []
-        for match in self.matches:
-            if match.kind == "misplaced" and not overlap:
-                matches += [match._replace(predicted=None), match._replace(true=None)]
+        sides: list[tuple[Entity | None, Entity | None]] = []
+        for kind, true, predicted in self.matches:
+            if kind == "misplaced" and not overlap:
+                sides += [(true, None), (None, predicted)]
             else:
-                matches.append(match)
+                sides.append((true, predicted))
         # A last pair with no entity on either side counts for no type. It lets tags without any
         # entity be scored, and keeps the report's "micro avg" row from turning into "accuracy".
+        sides.append((None, None))
         return coded(
-            [*(match.true.type if match.true else None for match in matches), None],
-            [*(match.predicted.type if match.predicted else None for match in matches), None],
-            None if self.weights is None else np.array([*map(self.weight, matches), 1.0]),
+            [true.type if true else None for true, _ in sides],
+            [predicted.type if predicted else None for _, predicted in sides],
+            None if self.weights is None else np.array([self.weight(a or b) for a, b in sides]),
             self.labels,
         )
 
 
-def match_entities(true: set[Entity], predicted: set[Entity]) -> list[Match]:
-    """Return all matches, in the order of the text."""
-    correct = true & predicted
-    matches = [Match("correct", entity, entity) for entity in correct]
-    true = true - correct
-    predicted = predicted - correct
+def match_entities(all_true: list[Entity], all_predicted: list[Entity]) -> list[Match]:
+    """Return all matches, in the order of the text. An entity that is repeated counts once."""
+    true = set(all_true).difference(all_predicted)
+    predicted = set(all_predicted).difference(all_true)
+    # Most matches are correct ones. Keeping their order leaves little to sort.
+    matches = [Match("correct", own, own) for own in dict.fromkeys(all_true) if own not in true]
     for kind, shared in _SHARED.items():
         waiting: dict[object, deque[Entity]] = defaultdict(deque)
         for guess in sorted(predicted):
@@ -101,4 +102,4 @@ def match_entities(true: set[Entity], predicted: set[Entity]) -> list[Match]:
                 predicted.remove(guess)
     matches += [Match("missed", entity, None) for entity in true]
     matches += [Match("spurious", None, entity) for entity in predicted]
-    return sorted(matches, key=lambda match: match.entity)
+    return sorted(matches, key=attrgetter("entity"))

@@ -7,16 +7,20 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skcrf._data._label_codes import label_codes
 from skcrf._data.labels import (
     ANY,
+    Item,
     as_list,
     check_spellings,
+    is_label,
     kind_of,
     per_token,
     read_labels,
     read_weights,
 )
 from skcrf._data.ragged import iter_sequences, wrapping_advice
+from skcrf._data.tags import is_partial
 from skcrf._utils.typing import Floats, Ints, Label, SampleWeight
 
 Unchecked = Iterable[Iterable[object]]  # y_true or y_pred, as the user gave it
@@ -95,7 +99,7 @@ def token_pairs(
 ) -> Pairs:
     """Return a pair for each token whose true label is known."""
     true, predicted = aligned(y_true, y_pred)
-    if any(issubclass(kind, Set) for kind in _types(true)):
+    if any(isinstance(entry, Set) for entry in _distinct(true)):
         place = next(place for place, label in _places("y_true", true) if isinstance(label, Set))
         raise ValueError(
             f"{place}, but scores by label need to know which label was missed. Put skcrf.ANY "
@@ -142,6 +146,14 @@ def _lists(y: Unchecked, name: str) -> list[list[object]]:
 def aligned(y_true: Unchecked, y_pred: Unchecked) -> tuple[LabelLists, LabelLists]:
     """Return the two as lists of labels, of one shape and one type, and with some label known."""
     true, predicted = as_lists(y_true, y_pred)
+    checked_entries(true, predicted)
+    return cast(LabelLists, true), cast(LabelLists, predicted)
+
+
+def checked_entries(
+    true: list[list[Item]], predicted: list[list[Item]]
+) -> tuple[list[Item], list[Item]]:
+    """Make the checks of `aligned`, and return the entries of each side, with few repeats."""
     for index, (labels, guesses) in enumerate(zip(true, predicted, strict=True)):
         if len(labels) != len(guesses):
             raise ValueError(
@@ -150,32 +162,49 @@ def aligned(y_true: Unchecked, y_pred: Unchecked) -> tuple[LabelLists, LabelList
             )
     if not any(true):
         raise ValueError("y_true has no tokens, so there is nothing to score.")
-    if any(issubclass(kind, Set | type(ANY)) for kind in _types(true)):
+    entries = _distinct(true)
+    guessed = _distinct(predicted)
+    if any(map(is_partial, entries)):
         named = read_labels(true, "y_true").classes()  # This checks the sets and their members.
         check_counted(len(named))
-        _check_labels([named], predicted)
+        _check_labels([*named, *guessed], [named], predicted)
     else:
-        _check_labels(true, predicted)
-    return cast(LabelLists, true), cast(LabelLists, predicted)
+        _check_labels(entries + guessed, true, predicted)
+    return entries, guessed
 
 
-def _check_labels(true: Sequence[Sequence[object]], predicted: Sequence[Sequence[object]]) -> None:
-    """Refuse anything but labels of one type, and labels that differ only in white space."""
-    kinds = set(map(kind_of, _types([*true, *predicted])))
+def _check_labels(entries: Sequence[object], true: Unchecked, predicted: Unchecked) -> None:
+    """Refuse `entries` that are not labels of one type, or that differ only in white space."""
+    kinds = {kind_of(type(entry)) for entry in entries}
     if len(kinds) > 1 or None in kinds:  # Only now is it worth looking for the place.
-        first = next(chain(*true))
         for place, label in chain(_places("y_true", true), _places("y_pred", predicted)):
             kind = kind_of(type(label))
             if kind is None:
                 raise TypeError(f"{place}. To be scored, a label must be a str, an int or a bool.")
-            if kind is not kind_of(type(first)):
-                raise TypeError(f"{place}, but y_true starts with {first!r}. Use one type.")
-    check_spellings(dict.fromkeys(chain(*true, *predicted)))
+            if kind is not kind_of(type(entries[0])):
+                raise TypeError(f"{place}, but y_true starts with {entries[0]!r}. Use one type.")
+    check_spellings(entries)
 
 
-def _types(y: Unchecked) -> set[type]:
-    """Return the types of the entries, which are far quicker to test than each entry."""
-    return set(map(type, chain(*y)))
+def _distinct(y: Iterable[list[Item]]) -> list[Item]:
+    """Return the entries of lists in order, with every value and every type but few repeats.
+
+    Testing these is far quicker than testing all. A set would not do, since ``True == 1 == 1.0``.
+    """
+    entries: list[Item] = []
+    seen: dict[object, int] = {}
+    types = set()
+
+    def note(entry: Item, _: int) -> int:
+        entries.append(entry)
+        if is_label(entry) or entry is ANY:  # Anything else may have no hash.
+            seen[entry] = 0
+            types.add(type(entry))
+        return 0
+
+    for row in y:
+        label_codes(row, seen, types, note)
+    return entries
 
 
 def _places(name: str, y: Unchecked) -> Iterator[tuple[str, object]]:

@@ -117,7 +117,7 @@ def _counts(comparison: Comparison, types: list[Label], names: list[str]) -> Rep
         for column, entity in [(match.kind, match.entity), ("predicted", match.predicted)]:
             if entity and entity.type in name_of:
                 for row in (name_of[entity.type], *_TOTALS):
-                    table[row][column] += comparison.weight(match)
+                    table[row][column] += comparison.weight(match.entity)
     return table
 
 
