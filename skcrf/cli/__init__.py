@@ -33,6 +33,7 @@ _INDEXED = re.compile(r"\b(texts|spans)\[(\d{1,18})\](?:\[(\d+)(?::(\d+))?\])?")
 _FAILED = 1
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,13 +62,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _command(name: str, owns_process: bool) -> Callable[[argparse.Namespace], None]:
     """Import a command only now: --help waits for nothing, and tag not for scikit-learn."""
-    # Modules never become garbage, so looking for it among them only slows the start and the exit.
+    # Neither modules nor the rows of a file are cyclic garbage, so looking for it among them only
+    # slows the start, the work and the exit.
     if owns_process:
-        gc.disable()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     module = import_module(f"skcrf.cli._{name}")
     if owns_process:
         gc.freeze()
-        gc.enable()
     return getattr(module, name)
 
 

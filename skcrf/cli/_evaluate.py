@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from itertools import chain
 
 from skcrf import ANY, metrics
 from skcrf._text.model import TextModel
@@ -57,7 +58,7 @@ def _judge_texts(model: TextModel, options: Namespace) -> tuple[Record, list[Rec
 
 
 def _judge_tokens(model: TokenTagger, options: Namespace) -> tuple[Record, list[Record]]:
-    """Return the scores and the errors: of entities if the labels mark some, and else of tokens."""
+    """Return the scores, and the errors if asked for: of entities, if the labels mark some."""
     file = model.reader.read(read_whole(options))
     predicted = model.predict(file.X)
     y = file.labels()
@@ -68,16 +69,18 @@ def _judge_tokens(model: TokenTagger, options: Namespace) -> tuple[Record, list[
         results["entities"] = metrics.entity_classification_report(
             y, predicted, runs=options.runs, digits=4, zero_division=0, output_dict=options.json
         )
-        for error in metrics.entity_errors(y, predicted, X=file.words(), runs=options.runs):
-            start = error.predicted_start if error.true_start is None else error.true_start
-            line, _ = sentences[error.sequence][start or 0]
-            errors.append({"line": line, **error._asdict()})
+        if options.errors:
+            for error in metrics.entity_errors(y, predicted, X=file.words(), runs=options.runs):
+                start = error.predicted_start if error.true_start is None else error.true_start
+                line, _ = sentences[error.sequence][start or 0]
+                errors.append({"line": line, **error._asdict()})
     else:
         results["tokens"] = metrics.flat_classification_report(
             y, predicted, digits=4, zero_division=0, output_dict=options.json
         )
-        for sentence in zip(sentences, file.words(), y, predicted, strict=True):
-            for (line, _), word, true, guess in zip(*sentence, strict=True):
+        if options.errors:
+            tokens = (chain(*own) for own in (sentences, file.words(), y, predicted))
+            for (line, _), word, true, guess in zip(*tokens, strict=True):
                 if true not in (ANY, guess):
                     errors.append({"line": line, "word": word, "true": true, "predicted": guess})
     results["token_accuracy"] = metrics.flat_accuracy_score(y, predicted)

@@ -73,10 +73,11 @@ def _tag_records(model: TokenTagger, reader: RecordReader, options: Namespace) -
 
 
 def _predictions(model: TokenTagger, X: Sequences, options: Namespace) -> Predictions:
-    predictions: Predictions = [[[label] for label in labels] for labels in model.predict(X)]
-    if options.confidence:
-        column_of = {label: column for column, label in enumerate(model.classes)}
-        for rows, marginals in zip(predictions, model.predict_proba(X), strict=True):
-            for cells, probabilities in zip(rows, marginals, strict=True):
-                cells.append(f"{probabilities[column_of[cells[0]]]:.4f}")
-    return predictions
+    predicted = model.predict(X)
+    if not options.confidence:
+        return [list(zip(labels, strict=True)) for labels in predicted]
+    column_of = {label: column for column, label in enumerate(model.classes)}
+    return [
+        [(label, f"{row[column_of[label]]:.4f}") for label, row in zip(*sentence, strict=True)]
+        for sentence in zip(predicted, model.predict_proba(X), strict=True)
+    ]
