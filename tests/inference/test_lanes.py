@@ -1,10 +1,13 @@
 """The kernel that steps many chains at once, in both precisions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skcrf import _simd
+from skcrf._models.weights import SparseRows
 from skcrf.inference import chain
 from skcrf.inference.chain import _training
 from skcrf.inference.chain._training import counts_in_lanes
@@ -68,6 +71,33 @@ def test_equals_the_kernel_for_one_chain(lengths, n_labels, dtype, redone):
     assert_counts(found, *chain.expected_counts(*scores, weights=weights)[:3], dtype)
     assert not redone
     assert_array_equal(counts_in_lanes(*scores, weights).nodes, found.nodes)
+
+
+@pytest.mark.parametrize("scale", [1, 12, 1000])
+@pytest.mark.parametrize("n", [1, 2, 5, 13])
+@pytest.mark.parametrize("kind", ["triples", "edges", "triples and edges"])
+def test_richer_steps_equal_the_kernel_for_one_chain(kind, n, scale, dtype, redone):
+    lengths = [*range(12)] * 4 + [70] * 16
+    unary, offsets, steps, weights = random_chains(lengths, n, dtype, scale, forbidden=0.1)
+    rng = np.random.default_rng(0)
+
+    def sparse_rows(shape, size):
+        return SparseRows.of_array(size * rng.normal(size=shape) * (rng.random(shape) < 0.5))
+
+    if "triples" in kind:
+        steps = replace(steps, triples=scale * rng.normal(size=(n, n, n)))
+    if "edges" in kind:
+        tables = chain.StepTables(sparse_rows((4, n * n), scale))
+        steps = replace(steps, mixing=sparse_rows((len(unary), 4), 1), tables=tables)
+    found = counts_in_lanes(unary, offsets, steps, weights)
+    expected = chain.expected_counts(unary, offsets, steps, weights=weights)
+    assert_counts(found, *expected[:3], dtype, scale)
+    rounding = 100 * np.finfo(dtype).eps * scale
+    for counts, exact in zip(found[3:], expected[3:], strict=True):
+        assert (counts is None) == (exact is None)
+        if exact is not None:
+            assert_allclose(counts, exact, rtol=rounding, atol=rounding)
+    assert scale > 1 or redone == ([] if dtype == np.float32 else lengths)
 
 
 @pytest.mark.parametrize("gap", [2, 20, 200])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from skcrf import Graph, GraphCRFClassifier
 from skcrf._models.linear import LinearMap, Pattern, Tabled, TokenFeatures
+from skcrf._models.weights import SparseRows
 from skcrf.inference import chain
 from skcrf.inference.chain._training import counts_in_lanes, subtract_paths
 
@@ -60,16 +61,24 @@ def test_the_queries_on_chains_agree(kind, instruction_set):
         assert_allclose(np.concatenate(found), 1, rtol=1e-8)
 
 
+@pytest.mark.parametrize("kind", ["plain", "edges", "triples", "triples, edges"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_lanes_agree_with_single_chains(dtype, instruction_set):
+def test_lanes_agree_with_single_chains(dtype, kind, instruction_set):
     for n in N_LABELS:
+        if kind != "plain" and n > 20:
+            continue
         rng = np.random.default_rng(n)
         offsets = np.r_[0, rng.integers(0, rng.choice([3, 90]), 40).cumsum()]
         unary = (rng.choice([1, 30]) * rng.normal(size=(offsets[-1], n))).astype(dtype)
-        scores, weights = (
-            (unary, offsets, chain.Transitions(9 * rng.normal(size=(n, n)))),
-            np.ones(40),
-        )
+        steps = chain.Transitions(9 * rng.normal(size=(n, n)))
+        if "triples" in kind:
+            steps = replace(steps, triples=rng.normal(size=(n, n, n)))
+        if "edges" in kind:
+            tables = chain.StepTables(SparseRows.of_array(rng.normal(size=(3, n * n)).clip(0)))
+            mixing = SparseRows.of_array(rng.normal(size=(len(unary), 3)).clip(0))
+            steps = replace(steps, mixing=mixing, tables=tables)
+        scores = unary, offsets, steps
+        weights = np.ones(40)
         counts = counts_in_lanes(*scores, weights)
         assert_allclose(counts.nodes, chain.node_marginals(*scores), atol=1e-4)
         subtract_paths(counts, *scores, rng.integers(n, size=len(unary)), weights)

@@ -16,7 +16,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from skcrf.inference._kernels cimport check_signals
-from skcrf.inference.chain._pointers cimport aligned, take
+from skcrf.inference.chain._pointers cimport aligned, doubles, take
+from skcrf.inference.chain._trellis cimport CsrMatrix, csr_matrix
 
 import numpy as np
 
@@ -36,12 +37,14 @@ cdef extern from * nogil:
     enum: FORWARD_STAGE, BACKWARD_STAGE, EDGE_STAGE
 
     ctypedef struct Lanes:
-        Py_ssize_t n_labels, n_steps, stride
+        Py_ssize_t n_labels, n_tables, n_rows, n_states, n_cells, n_steps, stride
         const void *unary
         void *nodes
         double *outer
         void *panels
         void *transposed_panels
+        CsrMatrix edge_features, edge_weights
+        double *edge_counts
         int64_t *token
         void *follows
         void *weight
@@ -65,13 +68,18 @@ cdef enum:
 
 
 def forward_backward(const floating[:, ::1] unary, const int64_t[::1] offsets,
-                     const Py_ssize_t[::1] by_length, const double[:, :] table, double table_shift,
-                     const double[::1] weights, double[::1] log_partition, floating[:, ::1] nodes,
-                     double[:, ::1] outer):
-    """Write log Z and the node marginals, and add the edge marginals over `table` to `outer`.
+                     const Py_ssize_t[::1] by_length, const double[:, :, :] tables,
+                     double table_shift, const double[::1] weights, edge_features, edge_weights,
+                     double[::1] log_partition, floating[:, ::1] nodes, double[:, :, ::1] outer,
+                     edge_counts):
+    """Write log Z and the node marginals, and add the edge marginals over `tables` to `outer`.
 
-    `by_length` lists the sequences from the shortest. `table` is ``exp(pairs - table_shift)``, and
-    at most 1. A sequence that is left out or given up gets a log Z of NaN, and adds nothing.
+    `by_length` lists the sequences from the shortest. `tables` is ``exp(scores - table_shift)``,
+    at most 1, and laid out as lanes.h says. Unless `edge_counts` is None, it gains the counts of
+    `edge_weights`. Those and `edge_features` are CSR matrices, with a 64-bit ``indptr`` and 32-bit
+    ``indices``.
+
+    A sequence that is left out or given up gets a log Z of NaN, and adds nothing.
     Returns whether any was tried; if not, nothing is written.
     """
     cdef bint is_single = floating is float
@@ -86,16 +94,26 @@ def forward_backward(const floating[:, ::1] unary, const int64_t[::1] offsets,
     if batch.n_steps == 0:
         return False
     batch.n_labels = n
-    batch.stride = n | 1  # An even stride would use only some sets of the cache.
+    batch.n_tables = tables.shape[0]
+    batch.n_rows = tables.shape[1]
+    batch.n_states = batch.n_tables * batch.n_rows
+    batch.n_cells = batch.n_states if edge_counts is None else (n + 1) * n
+    batch.stride = batch.n_cells | 1  # An even stride would use only some sets of the cache.
     batch.unary = &unary[0, 0]
     batch.nodes = &nodes[0, 0]
-    batch.outer = &outer[0, 0]
+    batch.outer = &outer[0, 0, 0]
+    batch.edge_counts = doubles(edge_counts)
+    if batch.edge_counts:
+        batch.edge_features = csr_matrix(edge_features.indptr, edge_features.indices,
+                                         edge_features.data)
+        batch.edge_weights = csr_matrix(edge_weights.indptr, edge_weights.indices,
+                                        edge_weights.data)
 
     # Lay out the work space. The arrays that must start as zeros come first.
     cdef Py_ssize_t n_slots = batch.n_steps * n_lanes
-    cdef Py_ssize_t row_size = (n + n_lanes) * n_lanes
+    cdef Py_ssize_t row_size = (batch.n_cells + n_lanes) * n_lanes
     cdef Py_ssize_t n_zeros = 2 * row_size + 2 * n_slots + n_lanes
-    cdef Py_ssize_t n_others = (3 + 2 * batch.stride) * n_slots + 2 * n * n
+    cdef Py_ssize_t n_others = (3 + 2 * batch.stride) * n_slots + 2 * n * batch.n_states
     cdef int64_t[::1] token = np.empty(n_slots, dtype=np.int64)
     cdef floating[::1] space = np.empty(16 + n_zeros + n_others, "f" if is_single else "d")
     cdef floating *free_space = aligned(&space[0])
@@ -111,7 +129,7 @@ def forward_backward(const floating[:, ::1] unary, const int64_t[::1] offsets,
     batch.beta_sum = take(&free_space, n_slots)
     batch.alpha = take(&free_space, n_slots * batch.stride)
     batch.emission = take(&free_space, n_slots * batch.stride)
-    cdef const double[:, :] transposed = table.T
+    cdef const double[:, :, :] transposed = np.swapaxes(tables, 1, 2)
 
     # The floor adds at most 2 * floor * sum(beta), and that must stay within the rounding.
     cdef double most_beta_sum = ldexp(
@@ -119,7 +137,7 @@ def forward_backward(const floating[:, ::1] unary, const int64_t[::1] offsets,
     cdef double total, scale
     cdef bint is_safe
     with nogil:
-        batch.panels = cut_panels(table, &free_space)
+        batch.panels = cut_panels(tables, &free_space)
         batch.transposed_panels = cut_panels(transposed, &free_space)
         for i in range(n_sequences):
             if first_slots[i] >= 0:
@@ -198,19 +216,19 @@ cdef Py_ssize_t deal(const int64_t[::1] offsets, const Py_ssize_t[::1] by_length
     return n_steps
 
 
-cdef floating *cut_panels(const double[:, :] table, floating **free_space) noexcept nogil:
-    """Copy a table into the work space as `Lanes.panels` has it, and raise it to the floor."""
-    cdef Py_ssize_t i, j, width
-    cdef Py_ssize_t first = 0
-    cdef Py_ssize_t n = table.shape[0]
-    cdef floating *panels = take(free_space, n * n)
+cdef floating *cut_panels(const double[:, :, :] tables, floating **free_space) noexcept nogil:
+    """Copy tables into the work space as `Lanes.panels` has them, and raise them to the floor."""
+    cdef Py_ssize_t h, i, j, first, width
+    cdef floating *panels = free_space[0]
     cdef double floor = ldexp(1, -floor_bits(sizeof(floating)))
-    while first < n:
-        width = panel_width(n - first)
-        for i in range(n):
-            for j in range(width):
-                panels[first * n + i * width + j] = <floating> max(table[i, first + j], floor)
-        first += width
+    for h in range(tables.shape[0]):
+        first = 0
+        while first < tables.shape[2]:
+            width = panel_width(tables.shape[2] - first)
+            for i in range(tables.shape[1]):
+                for j in range(first, first + width):
+                    take(free_space, 1)[0] = <floating> max(tables[h, i, j], floor)
+            first += width
     return panels
 
 
@@ -230,7 +248,7 @@ cdef int run_stage(int lanes, bint is_single, const Lanes *batch, int stage) exc
     while first < batch.n_steps:
         stop = min(first + STEPS_AT_ONCE, batch.n_steps)
         run_steps(lanes, is_single, batch, stage, first, stop)
-        work += (stop - first) * batch.n_labels * batch.n_labels
+        work += (stop - first) * batch.n_labels * batch.n_cells
         if work > 1 << 26:  # This takes some hundredths of a second.
             check_signals()
             work = 0

@@ -3,6 +3,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from skcrf.inference.chain._pointers cimport address, doubles
+
 
 cdef extern from "trellis.h" nogil:
     ctypedef struct CsrMatrix:
@@ -57,6 +59,10 @@ cdef extern from "trellis.h" nogil:
     Py_ssize_t previous_label(const Chain *, Py_ssize_t h, Py_ssize_t g)
     Step *step_into(Chain *, Py_ssize_t t)
     void flush_step(Chain *, Step *)
+
+
+cdef inline CsrMatrix csr_matrix(indptr, indices, data) except *:
+    return CsrMatrix(<int64_t *> address(indptr, 8), <int32_t *> address(indices, 4), doubles(data))
 
 
 @cython.final

@@ -74,8 +74,8 @@ cdef class Trellis:
         chain.triples = sized(triples, n * n * n)
         chain.pairs_stride = n * n if pairs.ndim == 3 else 0
         if edge_features is not None:
-            chain.edge_features = csr_matrix(edge_features)
-            chain.tables = csr_matrix(tables)
+            chain.edge_features = csr_matrix(edge_features[0], edge_features[1], edge_features[2])
+            chain.tables = csr_matrix(tables[0], tables[1], tables[2])
         chain.varies = chain.pairs_stride or edge_features is not None
         chain.check_signals = check_signals
         chain.tick = tenths_of_a_second()
@@ -418,13 +418,6 @@ cdef const double *sized(array, Py_ssize_t size) except? NULL:
     if array is not None and array.nbytes != size * sizeof(double):
         raise ValueError("The arrays of scores do not fit each other.")
     return doubles(array)
-
-
-cdef CsrMatrix csr_matrix(parts):
-    cdef const int64_t[::1] indptr = parts[0]
-    cdef const int32_t[::1] indices = parts[1]
-    cdef const double[::1] data = parts[2]
-    return CsrMatrix(&indptr[0], &indices[0], &data[0])
 
 
 cdef void place_step(Step *step, double **free_space, Py_ssize_t table_size) noexcept:
