@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
-from skcrf import ANY, CRFClassifier
-from skcrf._models.chain import hessian
+from skcrf import ANY, CRFClassifier, MEMMClassifier
+from skcrf._models.chain import hessian, losses
 
 LABELS = np.array(["O", "B-a", "I-a", "B-b", "I-b"])
 
@@ -54,6 +54,7 @@ def without_and_with(monkeypatch, model, X, y, **arguments):
         {"c1": 0.3, "c2": 0},
         {"constraints": "bio", "c2": 0.1},
         {"class_weight": {"B-a": 4}},
+        {"class_weight": "balanced", "order": 2, "edge_features": ["ending1"]},
         {"order": 2},
         {"edge_features": ["ending1"]},
         {"n_jobs": 2},
@@ -66,6 +67,35 @@ def test_the_optimum_is_the_same(monkeypatch, settings):
     assert fast.objective_ == pytest.approx(plain.objective_, rel=2e-6)
     assert fast.n_iter_ < plain.n_iter_
     assert_array_equal(clone(model).fit(*words()).transitions_, fast.transitions_)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CRFClassifier(order=2, constraints="bio"),
+        CRFClassifier(edge_features="all"),
+        CRFClassifier(order=2, edge_features=["ending1"], class_weight="balanced"),
+        MEMMClassifier(),
+    ],
+    ids=str,
+)
+def test_single_precision_takes_the_same_first_steps(monkeypatch, model):
+    model = clone(model).set_params(tol=1e-2)
+    monkeypatch.setattr(hessian, "_LEAST_WORK", np.inf)
+    monkeypatch.setattr(losses, "_FEWEST_CELLS", np.inf)
+    double = clone(model).fit(*words())
+    monkeypatch.setattr(losses, "_FEWEST_CELLS", 0)
+    single = clone(model).fit(*words())
+    assert single.objective_ != double.objective_
+    assert single.objective_ == pytest.approx(double.objective_, rel=1e-4)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_optimum_of_the_memm_is_the_same(monkeypatch, fit_intercept):
+    model = MEMMClassifier(tol=1e-6, fit_intercept=fit_intercept)
+    plain, fast = without_and_with(monkeypatch, model, *words())
+    assert fast.objective_ == pytest.approx(plain.objective_, rel=2e-6)
+    assert fast.n_iter_ < plain.n_iter_
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e4])

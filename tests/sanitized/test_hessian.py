@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from skcrf import ANY
 from skcrf._models.chain import hessian
+from skcrf._models.chain.memm import MEMMTrainer
 from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.chain.trainer import ChainTrainer
 from skcrf._models.threads import Threads
@@ -30,10 +31,10 @@ def tokens(y, rng):
     return [[token() for _ in labels] for labels in y]
 
 
-def sampled_and_exact(X, y, density=1e9, weights=None, **settings):
+def sampled_and_exact(X, y, density=1e9, weights=None, kind=ChainTrainer, **settings):
     data = read_training_set(X, y, weights)
     with Threads(1) as threads:
-        trainer = ChainTrainer(ChainSpecification(**settings), data, threads, None)
+        trainer = kind(ChainSpecification(**settings), data, threads, None)
     (shard,) = trainer.loss.shards
     plan = replace(trainer.parametrization.hessian_plan, density=density)
     if not isinstance(X[0], np.ndarray):  # In so little data, all features would count as common.
@@ -70,6 +71,13 @@ def test_many_pairs_give_the_hessian(settings):
     rng = np.random.default_rng(0)
     weights = rng.uniform(0.5, 2, len(Y))
     _, sample, exact = sampled_and_exact(tokens(Y, rng), Y, weights=weights, **settings)
+    assert_close(sample, exact)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_they_give_that_of_the_memm(fit_intercept):
+    X = tokens(Y, np.random.default_rng(0))
+    _, sample, exact = sampled_and_exact(X, Y, kind=MEMMTrainer, fit_intercept=fit_intercept)
     assert_close(sample, exact)
 
 

@@ -9,17 +9,17 @@ token this is weighted logistic regression. (Scaling the scores instead would co
 sequence, until whole sentences took a heavy label.)
 """
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.ndimage import maximum_filter1d
 
-from skcrf._models.chain.layout import ChainBlock, Lattice
+from skcrf._data.ragged import take_ranges
+from skcrf._models.chain.layout import Lattice
 from skcrf._models.chain.specification import ClassWeight
 from skcrf._models.summary import Summary
 from skcrf._utils.typing import Floats, Ints, Mask
+from skcrf.inference.chain._training import steps_into
 
 
 def code_weights(class_weight: ClassWeight, summary: Summary) -> Floats:
@@ -87,15 +87,23 @@ class HeavyStretches(NamedTuple):
         if not parts:
             return None
         tokens, is_first, is_heavy, shares = map(np.concatenate, zip(*parts, strict=True))
-        return cls(tokens, np.r_[np.flatnonzero(is_first), len(tokens)], is_heavy, shares)
+        firsts = np.flatnonzero(is_first)
 
-    def lattice(self, block: ChainBlock, whole: Lattice) -> Lattice:
-        edge_values = block.edge_values and block.edge_values.take(self.tokens)
-        steps = replace(whole.transitions, mixing=edge_values)
-        return Lattice(whole.unary[self.tokens], self.offsets, steps)
+        # A chain that is the same at several levels is kept once. The heavy tokens of a level are
+        # among those of the level below, so the first token and their number tell the chains apart.
+        n_heavy = np.add.reduceat(is_heavy, firsts, dtype=np.int64)
+        keys = n_heavy * len(ratios) + tokens[firsts]
+        _, kept, copies = np.unique(keys, return_index=True, return_inverse=True)
+        has_heavy = n_heavy[kept] > 0
+        positions, offsets = take_ranges(np.r_[firsts, len(tokens)], kept[has_heavy])
+        totals = np.bincount(copies, shares)[has_heavy].astype(float)
+        return cls(tokens[positions], offsets, is_heavy[positions], totals)
 
-    def to_block(self, rows: Floats, n_tokens: int) -> Floats:
-        """The transpose of `lattice`: add each position's row to its token's."""
-        n_positions = len(self.tokens)
-        one_per_column = np.ones(n_positions, rows.dtype), self.tokens, np.arange(n_positions + 1)
-        return sparse.csc_array(one_per_column, (n_tokens, n_positions)) @ rows
+    def lattice(self, whole: Lattice, given: Mask) -> Lattice:
+        """Return the short chains' part of their block's lattice. Only heavy tokens are free there.
+
+        `given`, of shape (n_positions, n_labels), has the labels that y allows.
+        """
+        unary = whole.unary.take(self.tokens, axis=0)
+        steps = steps_into(self.tokens, whole.transitions)
+        return Lattice(unary, self.offsets, steps).restricted(given | self.is_heavy[:, None])

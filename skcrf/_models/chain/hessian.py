@@ -31,6 +31,7 @@ from skcrf._optimize.hessian import HessianSample, SampledHessian
 from skcrf._optimize.problem import Problem, Result
 from skcrf._utils.typing import Floats, Ints, Singles
 from skcrf.inference import chain
+from skcrf.inference.chain._training import steps_into
 
 _LEAST_WORK = 2**20  # With fewer operations in a pass, a sample costs more than it saves.
 _LARGEST_BLOCK = 2500  # Its factor takes 25 MB.
@@ -176,7 +177,6 @@ def _draw_pairs(
     unary, offsets, steps = scorer.lattice(block)
     offsets = offsets[: 1 + np.searchsorted(offsets, min(n_pairs, 1) * offsets[-1])]
     n_tokens = offsets[-1]
-    if block.edge_values is not None:
-        steps = replace(steps, mixing=block.edge_values.take(np.arange(n_tokens)))
+    steps = steps_into(np.arange(n_tokens), steps)
     paths = chain.sample(unary[:n_tokens], offsets, steps, 2 * ceil(n_pairs), rng)
     return paths.reshape(n_tokens, ceil(n_pairs), 2)

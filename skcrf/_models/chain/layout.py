@@ -13,7 +13,7 @@ hands on the rest as the transitions. `ChainGradient` is its transpose.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from math import ceil, prod
 from typing import Generic, NamedTuple, Self, cast
@@ -22,8 +22,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skcrf._data.ragged import cut, offsets_of
-from skcrf._models._products import add_at_ends, collect_at_ends
-from skcrf._models.linear import LinearMap, Pattern, TokenFeatures
+from skcrf._models._products import add_at_ends, add_listed, collect_at_ends, collect_listed
+from skcrf._models.linear import LinearMap, Listed, Pattern, TokenFeatures
 from skcrf._models.weights import SparseRows
 from skcrf._utils.typing import Floats, Ints, Mask, Vector
 from skcrf.inference import chain
@@ -78,6 +78,15 @@ class ChainLayout:
         pieces = zip(pairwise(self._bounds), self._shapes, strict=True)
         return ChainParts(*(vector[start:stop].reshape(shape) for (start, stop), shape in pieces))
 
+    def context_weights(self, vector: Floats) -> tuple[Ints, Ints, Floats]:
+        """Return the start, the end and each row of the transitions, as compressed rows.
+
+        They are the weights of the features 0, 1 and ``2 + previous label`` of a block's `context`.
+        """
+        n = self.n_labels
+        labels = np.tile(np.arange(n, dtype=np.int32), n + 2)
+        return n * np.arange(n + 3), labels, vector[self._bounds[2] : self._bounds[5]]
+
 
 class StepMask(NamedTuple):
     """Scores of 0 for what is allowed, and -inf for what is not."""
@@ -127,12 +136,14 @@ def blocks_of(
 class ChainBlock(NamedTuple):
     """Whole sequences, few enough that their lattice stays in the cache.
 
-    If the model has edge features, `edge_values` has their values at each token.
+    If the model has edge features, `edge_values` has their values at each token. In a MEMM's
+    training each token is a sequence of its own, and `context` says what came before and after it.
     """
 
     tokens: TokenFeatures
     offsets: Ints
     edge_values: SparseRows | None = None
+    context: Listed | None = None
 
     @property
     def values(self) -> list[Floats]:
@@ -223,6 +234,7 @@ class ChainScorer:
     ) -> None:
         parts = layout.split(vector)
         self._states = LinearMap(layout.states, parts.states, parts.intercept, dtype)
+        self._context = partial(layout.context_weights, vector)
         self._start = parts.start
         self._end = parts.end
         self._pairs = parts.transitions
@@ -239,7 +251,10 @@ class ChainScorer:
 
     def lattice(self, block: ChainBlock) -> Lattice:
         unary = self._states.scores(block.tokens)
-        add_at_ends(unary, block.offsets, self._start, self._end)
+        if block.context is None:
+            add_at_ends(unary, block.offsets, self._start, self._end)
+        else:
+            add_listed(*block.context, *self._context(), unary)
         steps = chain.Transitions(self._pairs, self._triples, block.edge_values, self._tables)
         return Lattice(unary, block.offsets, steps)
 
@@ -248,7 +263,7 @@ class ChainGradient:
     """The transpose of `ChainScorer`: expected counts to a vector in the weights' layout."""
 
     def __init__(self, layout: ChainLayout, dtype: DTypeLike = np.float64) -> None:
-        self._edges = layout.edges
+        self._layout = layout
         self._vector = np.zeros(layout.size)
         self._parts = layout.split(self._vector)
         self._states = LinearMap(layout.states, self._parts.states, self._parts.intercept, dtype)
@@ -256,7 +271,11 @@ class ChainGradient:
     def add(self, block: ChainBlock, counts: chain.ExpectedCounts) -> None:
         parts = self._parts
         self._states.add_gradient(block.tokens, counts.nodes)
-        collect_at_ends(counts.nodes, block.offsets, parts.start, parts.end)
+        if block.context is None:
+            collect_at_ends(counts.nodes, block.offsets, parts.start, parts.end)
+        else:
+            context = self._layout.context_weights(self._vector)
+            collect_listed(*block.context, *context, counts.nodes)
         parts.transitions[:] += counts.pairs
         if counts.triples is not None:
             parts.triples[:] += counts.triples
@@ -283,12 +302,13 @@ class ChainGradient:
         triples = tables = None
         if counts.triples is not None:
             triples = counts.triples * np.maximum(doubt[:, None, None], pair_doubt)
-        if self._edges and block.edge_values:  # A feature's pairs share its tokens' variance.
+        edges = self._layout.edges
+        if edges and block.edge_values:  # A feature's pairs share its tokens' variance.
             squares = replace(block.edge_values, data=square(block.edge_values.data)).to_scipy()
-            n_pairs = np.diff(self._edges.indptr)
+            n_pairs = np.diff(edges.indptr)
             tables = np.repeat(variances.sum(axis=1) @ squares / np.maximum(n_pairs, 1), n_pairs)
         pairs = counts.pairs * pair_doubt
-        squared = ChainBlock(block.tokens.map(square), block.offsets)
+        squared = block._replace(tokens=block.tokens.map(square))
         self.add(
             squared, chain.ExpectedCounts(counts.log_partition, variances, pairs, triples, tables)
         )

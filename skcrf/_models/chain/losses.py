@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skcrf._models._products import node_variances
+from skcrf._models._products import add_rows, node_variances
 from skcrf._models.chain.class_weights import HeavyStretches
 from skcrf._models.chain.layout import (
     ChainBlock,
@@ -31,7 +31,7 @@ from skcrf._models.linear import is_nonzero
 from skcrf._models.threads import interruptible
 from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.inference import chain
-from skcrf.inference.chain._training import counts_in_lanes, subtract_paths
+from skcrf.inference.chain._training import add_step_counts, counts_in_lanes, subtract_paths
 
 # With fewer tokens times labels, a pass spends its time in Python, whatever the precision.
 _FEWEST_CELLS = 2**15
@@ -58,7 +58,7 @@ class ChainExamples(NamedTuple):
         if heavy is None:
             return self.token_weights
         extra = np.repeat(heavy.weights, np.diff(heavy.offsets)) * heavy.is_heavy
-        return self.token_weights + heavy.to_block(extra, len(self.codes))
+        return self.token_weights + np.bincount(heavy.tokens, extra, len(self.codes))
 
 
 @dataclass(frozen=True)
@@ -104,16 +104,15 @@ class ChainTask:
 class Likelihood:
     """The part of the loss that some sequences contribute.
 
-    A *plain* chain is of the first order and has no edge features. There the score of y is taken
-    off token by token, so that only small differences are summed, and single precision suffices.
-    In other chains we use that the score is linear in the weights, and count along y only once.
+    The score of y is taken off token by token, so that only small differences are summed, and
+    single precision suffices. Triples and edge weights would be slow to look up along y, so for
+    them we use that the score is linear in the weights, and count along y only once.
     """
 
     def __init__(self, task: ChainTask, examples: list[ChainExamples]) -> None:
         self.task = task
         self.examples = examples
         self._is_plain = task.layout.order == 1 and task.layout.edges is None
-        self._observed = None if self._is_plain else self.observed_counts()
         self._in_single: list[ChainExamples] = []  # It is empty while the precision is double.
 
     def use_single(self) -> None:
@@ -126,7 +125,7 @@ class Likelihood:
         weights = np.concatenate([one.weights for one in self.examples])
         n_cells = sum(len(one.codes) for one in self.examples) * self.task.layout.n_labels
         fills_lanes = len(weights) >= 8 * len(self.examples)
-        if not (self._is_plain and fills_lanes and n_cells >= _FEWEST_CELLS):
+        if not (fills_lanes and n_cells >= _FEWEST_CELLS):
             return False
         heavy = [one.heavy.weights.max() for one in self.examples if one.heavy is not None]
         has_range = 1e-6 < max([weights.max(), *heavy]) < 1e6
@@ -156,11 +155,18 @@ class Likelihood:
                 observed.add(block, chain.expected_counts(*given, weights=weights))
         return observed.total()
 
+    @cached_property
+    def _observed_steps(self) -> Floats:
+        """The counts of triples and edge weights along y. They are the last in the vector."""
+        parts = self.task.layout.split(self.observed_counts())
+        return np.r_[parts.triples.ravel(), parts.edges]
+
     def value_and_gradient(self, vector: Floats) -> tuple[float, Floats]:
         value, gradient = self._sum(vector, *self._precision_at(vector), is_exact=False)
-        if self._observed is not None:
-            value -= float(self._observed @ vector)
-            gradient -= self._observed
+        if not self._is_plain:
+            first = len(vector) - len(self._observed_steps)
+            value -= float(self._observed_steps @ vector[first:])
+            gradient[first:] -= self._observed_steps
         return value, self.task.hold_unused(gradient)
 
     def block_gradient(self, vector: Floats, index: int) -> Floats:
@@ -185,30 +191,33 @@ class Likelihood:
         self, examples: ChainExamples, scorer: ChainScorer, gradient: ChainGradient, is_exact: bool
     ) -> float:
         """Add a block's gradient, and return its value. Its lattice is freed before the next."""
-        task = self.task
         block, codes, weights, heavy = examples
         lattice = scorer.lattice(block)
-        counts = counts_in_lanes(*lattice, weights)
-        if task.has_many_paths(codes) or (is_exact and not self._is_plain):
-            counts = less_given(counts, lattice, task.candidates[codes], weights)
-        elif self._is_plain:
-            subtract_paths(counts, *lattice, task.label_of_code.take(codes), weights)
+        counts = self._terms(lattice, codes, weights, is_exact)
         value = float(weights @ counts.log_partition)
-        gradient.add(block, counts)
-        if heavy is not None:
-            extra = self._heavy_terms(heavy, heavy.lattice(block, lattice), codes)
+        if heavy is not None:  # These terms are -log p(y on the heavy tokens | y on the others).
+            codes = codes.take(heavy.tokens)
+            lattice = heavy.lattice(lattice, self.task.candidates.take(codes, axis=0))
+            extra = self._terms(lattice, codes, heavy.weights, is_exact=True)
             value += float(heavy.weights @ extra.log_partition)
-            gradient.add(block, extra)
+            add_rows(extra.nodes, heavy.tokens, counts.nodes)
+            add_step_counts(counts, extra)
+        gradient.add(block, counts)
         return value
 
-    def _heavy_terms(
-        self, heavy: HeavyStretches, lattice: Lattice, codes: Ints
+    def _terms(
+        self, lattice: Lattice, codes: Ints, weights: Floats, is_exact: bool
     ) -> chain.ExpectedCounts:
-        """Return ``-log p(y on the heavy tokens | y on the others)``, and its gradient."""
-        allowed = self.task.candidates[codes[heavy.tokens]]
-        free = lattice.restricted(allowed | heavy.is_heavy[:, None])
-        counts = less_given(counts_in_lanes(*free, heavy.weights), lattice, allowed, heavy.weights)
-        return counts._replace(nodes=heavy.to_block(counts.nodes, len(codes)))
+        """Return each sequence's ``-log p(y)``, and the gradient of their weighted sum.
+
+        Unless `is_exact`, the part of `_observed_steps` is left to the caller.
+        """
+        task = self.task
+        counts = counts_in_lanes(*lattice, weights)
+        if task.has_many_paths(codes) or (is_exact and not self._is_plain):
+            return less_given(counts, lattice, task.candidates.take(codes, axis=0), weights)
+        subtract_paths(counts, *lattice, task.label_of_code.take(codes), weights)
+        return counts
 
     def curvature(self, vector: Floats) -> tuple[Floats, Floats]:
         """Sum ``x**2 * p * (1 - p)`` over tokens, as if they were independent."""

@@ -72,9 +72,10 @@ class ChainParametrization:
             summary.chosen_steps,
         )
         self._code_weights = code_weights(specification.class_weight or {}, summary)
-        # A sample would miss the few tokens of a far heavier class. And early stopping gains by the
-        # slow steps of a plain descent, which fits the noise last.
+        # A sample misleads if the few tokens of one class outweigh the rest, as balanced ones never
+        # do. And early stopping gains by the slow steps of a plain descent, which fits noise last.
         is_even = self._code_weights.max() <= 100 * self._code_weights.min()
+        is_even |= specification.class_weight == "balanced"
         samples_hessian = is_even and not specification.early_stopping
         self.hessian_plan = HessianPlan.of(summary, self.selection) if samples_hessian else None
         self._bases = self._choose_bases(specification, summary.columns, baselines)

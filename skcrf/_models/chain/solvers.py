@@ -89,8 +89,7 @@ class ChainSolver:
                 return descend(problem, start, IterativeScaling(problem, observed, totals))
         if self._plan is not None:
             problem = self._plan.offered(problem, self.loss)
-            # Where there are several optima, the start decides which is found, so it stays at 0.
-            if problem.hessian and problem.is_convex and not start.any():
+            if problem.hessian and not start.any():
                 start = head_start(problem, self, self._first_rates())
         return descend_by(self._name, problem, start)
 

@@ -156,6 +156,13 @@ class Differences:
             yield of_features(rare, layout.states)
             if self._task.fit_intercept:
                 yield of_labels(places.intercept)
+            if (context := self._block.context) is not None:
+                # The features' rows lie one after another, from the start's on.
+                n_cells = np.diff(first_cell)[context.tokens]
+                cells: Ints = ranges(first_cell[context.tokens], n_cells)
+                rows = places.start[0] + layout.n_labels * context.features.repeat(n_cells)
+                yield cells, rows + codes[cells], 1
+            elif self._task.fit_intercept:
                 yield of_labels(places.start, self.positions[tokens] == 0)
                 yield of_labels(places.end, self.positions[tokens + 1] == 0)
             return
