@@ -350,9 +350,9 @@ CASES = {
     ),
     "span_tagger_nested": (nested_tagger, lambda model: model.predict(NEW_TEXTS)),
     "compatible_crf": (
-        lambda: CRF(c1=0.1, min_freq=-99).fit(DICTS, LABELS, DICTS, LABELS),
+        lambda: CRF(c1=0.1, min_freq=-99).fit(*make_dicts(), *make_dicts()),
         lambda crf: [
-            crf.predict_marginals_single(NEW_DICTS[0]),
+            crf.predict_marginals_single(make_dicts()[0][1]),
             crf.training_log_.iterations[0]["num"],
         ],
     ),
