@@ -155,6 +155,24 @@ def test_a_key_keeps_the_kind_that_a_small_batch_gave_it():
         model.partial_fit([[{"size": "large"}]], [["B"]])
 
 
+@pytest.mark.parametrize("c1", [0, 1])
+@pytest.mark.parametrize("offset", [5, 20, -1000])
+def test_a_column_that_is_constant_in_the_first_batch_is_learned_from_the_next(offset, c1):
+    rng = np.random.default_rng(0)
+
+    def batch(n_sequences, spread):
+        y = rng.integers(2, size=(n_sequences, 8))
+        levels = offset + spread * (3 * y - 1.5 + rng.normal(size=y.shape))
+        return [[{"level": level} for level in row] for row in levels], y.tolist()
+
+    model = CRFClassifier(c1=c1).partial_fit(*batch(20, spread=0))
+    model = pickle.loads(pickle.dumps(model))
+    for _ in range(10):
+        model.partial_fit(*batch(5, spread=1))
+    # The best rule is right for 93% of the tokens.
+    assert model.score(*batch(50, spread=1)) > 0.88
+
+
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])
 @pytest.mark.parametrize("offset", [0.3, -0.5, 1000])
 def test_an_offset_of_the_columns_changes_nothing(offset, first):

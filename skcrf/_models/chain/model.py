@@ -137,7 +137,10 @@ class ChainModel(LinearModel, LatticeModel):
         """
         states = self.states.where(self.states.data != 0)
         edges = self.edges and self.edges.where(self.edges.data != 0)
-        vocabulary, kept = used_features(self.vocabulary, *filter(None, [states, edges]))
+        # A column that lies farther from 0 than an indicator stays even without weights, as one
+        # that is constant so far does, because `partial_fit` needs its baseline.
+        offsets = [rows.where(np.abs(rows.data) > 2) for rows in (self.baselines or {}).values()]
+        vocabulary, kept = used_features(self.vocabulary, *filter(None, [states, edges]), *offsets)
         return replace(
             self,
             vocabulary=vocabulary,
