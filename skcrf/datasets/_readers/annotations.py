@@ -12,7 +12,6 @@ from itertools import groupby
 from types import ModuleType
 from typing import Literal, NamedTuple, overload
 
-from skcrf._utils.collector import collector_paused
 from skcrf._utils.files import Source, Spelling, Text, as_arguments, read_text
 from skcrf.datasets._readers import brat, doccano, label_studio, prodigy
 from skcrf.datasets._readers.documents import OVERRULING, Document, Name, Record, Report, name_of
@@ -80,7 +79,6 @@ def read_annotations(
     return (texts, spans, names) if return_names else (texts, spans)
 
 
-@collector_paused()
 def read_export(path: Source, offsets: str, encoding: str, spell: Spelling) -> list[AnnotatedText]:
     if offsets not in ("auto", *COUNTS):
         raise ValueError(
