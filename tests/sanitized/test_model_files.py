@@ -41,7 +41,7 @@ CANNOT_ANSWER = [
     r"(\w+(\['\w*'\])?|The transformer '\w*') must be .*, found ",
     r"three_way=True needs hidden units",
     # It lost what it had learned, or its parts are not those that it was trained with.
-    r"This \w+ instance is not fitted yet",
+    r"(This \w+ instance|Pipeline) is not fitted yet",  # Older Pipelines reword a step's error.
     r"This union was fitted with the transformers",
     r"The vectors in the mapping differ",
     # It takes other input.
