@@ -126,22 +126,6 @@ cdef class History:
                 product += dot(self.lanes, step, change, padded(n))
         return product
 
-    def stiffen(self, const double[::1] extra, Py_ssize_t start, Py_ssize_t stop):
-        """Add ``extra * step`` to the latest change, and return ``S @ change``."""
-        cdef double[SKCRF_CHUNK] step, change
-        cdef double[::1] sums = np.zeros(self.rows.shape[0])
-        cdef Py_ssize_t row = self.rows[self.rows.shape[0] - 1]
-        cdef Py_ssize_t at, j
-        with nogil:
-            for at from start <= at < stop by SKCRF_CHUNK:
-                self.read(STEPS, row, at, step)
-                self.read(CHANGES, row, at, change)
-                for j in range(self.clear(step, at)):
-                    change[j] += extra[at + j] * step[j]
-                self.write(CHANGES, row, at, change)
-                project(self.lanes, self.chunk(STEPS, at), change, 1, &sums[0])
-        return sums.base
-
     def changes_at(self, const Py_ssize_t[::1] places):
         """Return ``Y[:, places]``, in the units of the gradient."""
         cdef double[:, ::1] columns = np.empty((self.rows.shape[0], places.shape[0]))

@@ -92,23 +92,6 @@ class LBFGS:
             diagonal[self._block.places] = 0
         history.diagonal = diagonal
 
-    def move_to(self, problem: Problem, weights: Floats) -> None:
-        """Carry the history over to the same loss under another penalty."""
-        history = self._history
-        stiffer = 2 * (problem.l2 - self._problem.l2) * np.square(history.unit)
-        curvatures = self._products.diagonal().copy()
-        kept: list[int] = []
-        for row, curvature in zip(self._rows, curvatures, strict=False):
-            history.rows = np.array([*kept, row], np.int64)
-            products = problem.sweep(partial(history.stiffen, stiffer), len(kept))
-            if products[-1] > 1e-3 * curvature:
-                self._products[: len(products), len(kept)] = products
-                kept.append(row)
-        history.rows = np.array(kept, np.int64)
-        self._problem = problem
-        self._is_rescaled = False
-        self.rescale(weights)
-
     def step(self, point: Point, subgradient: Floats) -> Point | None:
         problem = self._problem
         self._n_steps += 1

@@ -39,7 +39,7 @@ class CRFClassifierCV(LinearChain):
     """A `CRFClassifier` whose `c1` and `c2` are chosen by cross-validation.
 
     It picks what ``GridSearchCV`` would, sooner: the input is vectorized once, and within a fold
-    each fit starts from the weights and the solver's history of the one before.
+    each fit starts from a guess that the optima of those before it give.
 
     Parameters
     ----------

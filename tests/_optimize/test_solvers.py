@@ -7,7 +7,7 @@ from sklearn.linear_model import ElasticNet
 
 from skcrf._optimize.descent import descend
 from skcrf._optimize.lbfgs import LBFGS
-from skcrf._optimize.path import PenaltyPath
+from skcrf._optimize.path import guess_optimum
 from skcrf._optimize.problem import Problem
 
 
@@ -105,13 +105,15 @@ def test_the_value_at_max_iter_is_in_double_precision():
     assert last.value == pytest.approx(loss.exact(last.weights), rel=1e-14)
 
 
-def test_each_problem_of_a_path_starts_in_single_precision():
-    loss, path = NoisySquares(0), PenaltyPath()
-    for c2 in 2.0, 0.5:
-        loss.calls.clear()
-        *_, last = path.iterates(Problem(loss, None, np.full(30, c2), 1e-4))
-        assert loss.calls[0]
-        assert last.value == pytest.approx(loss.exact(last.weights, c2), rel=1e-14)
+def test_the_guess_along_a_path_is_nearer_than_the_last_optimum():
+    loss = NoisySquares(0)
+    *optima, best = (
+        np.linalg.solve(loss.X.T @ loss.X + 2 * c2 * np.eye(30), loss.X.T @ loss.y)
+        for c2 in (8.0, 7.0, 6.0, 5.0)
+    )
+    guess = guess_optimum(Problem(loss, None, np.full(30, 5.0), 1e-4), optima)
+    assert np.linalg.norm(guess - best) < 0.1 * np.linalg.norm(optima[-1] - best)
+    assert all(loss.calls)  # Single precision is enough to compare the guesses.
 
 
 def test_an_iterate_on_the_way_can_give_its_value_in_double_precision():

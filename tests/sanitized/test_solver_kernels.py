@@ -1,6 +1,5 @@
 """The compiled passes around the loss against dense algebra, at sizes around a chunk."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -59,10 +58,6 @@ def test_the_direction_is_that_of_the_two_loops(size, magnitude, instruction_set
             pairs.append((step, hessian * step))
             solver._remember(Point(zeros, 0, zeros), Point(step, 0, hessian * step))
             check()
-        problem = replace(problem, l2=problem.l2 + magnitude)
-        solver.move_to(problem, zeros)
-        pairs = [(step, change + 2 * magnitude * step) for step, change in pairs]
-        check()
 
 
 def random_hessian(rng, size, n_common, density):

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.random import RandomState
 
 from skcrf._models.chain.constraints import checked_steps
-from skcrf._models.chain.losses import Likelihood
 from skcrf._models.chain.model import ChainModel
 from skcrf._models.chain.parametrization import ChainParametrization
+from skcrf._models.chain.solvers import ChainSolver
 from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.chain.trainer import ChainTrainer
 from skcrf._models.threads import Threads
 from skcrf._models.trainer import Fitted, Run, Trainer
 from skcrf._models.training_set import TrainingSet
-from skcrf._optimize.path import PenaltyPath
+from skcrf._optimize.path import guess_optimum
 from skcrf._utils.checks import NOT_NEGATIVE, Rule, is_flat
 from skcrf._utils.typing import Floats
 
@@ -58,7 +58,7 @@ class Fold(NamedTuple):
 
 
 class SearchTrainer(Trainer[ChainModel]):
-    """Within a fold, each run starts from the weights and the solver's history of the last."""
+    """Within a fold, each run starts from a guess that the last few optima give."""
 
     def __init__(
         self,
@@ -119,13 +119,15 @@ class SearchTrainer(Trainer[ChainModel]):
         classes = data.labels.training_classes()
         allowed = checked_steps(self._specification.constraints, classes, data)
         parametrization = ChainParametrization.of(self._specification, data, allowed)
-        loss = parametrization.loss(data, self._threads, Likelihood)
+        solver = ChainSolver("lbfgs", parametrization, data, self._threads, self._rng)
         penalty = parametrization.penalty
-        path = PenaltyPath()
+        optima: list[Floats] = []
         for index in _neighbours_in_turn(self._grid):
-            c1, c2 = self._grid[index].values()
-            problem = penalty.problem(loss, c1, c2)
-            yield index, Run(path.iterates(problem), parametrization.model, penalty.multiplicity)
+            problem = penalty.problem(solver.loss, *self._grid[index].values())
+            iterates = solver.iterates(problem, guess_optimum(problem, optima))
+            run = Run(iterates, parametrization.model, penalty.multiplicity)
+            yield index, run
+            optima = [*optima[-2:], run.iterate.weights]
 
 
 def _cv_results(
