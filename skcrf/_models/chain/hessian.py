@@ -33,7 +33,7 @@ from skcrf._utils.typing import Floats, Ints, Singles
 from skcrf.inference import chain
 from skcrf.inference.chain._training import steps_into
 
-_LEAST_WORK = 2**20  # With fewer operations in a pass, a sample costs more than it saves.
+_LEAST_WORK = 400_000  # With fewer operations in a pass, a sample costs more than it saves.
 _LARGEST_BLOCK = 2500  # Its factor takes 25 MB.
 _TOKENS_PER_WEIGHT = 7  # The stretches have this many tokens in all, for each weight of the block.
 _MOST_PAIRS = 32  # A model that is sure of its labels gives fewer tokens.

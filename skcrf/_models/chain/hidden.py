@@ -15,15 +15,14 @@ import numpy as np
 from numpy.random import RandomState
 
 from skcrf._data.labels import MAX_LABELS, Annotation, read_sequence_labels
-from skcrf._models.chain.losses import Likelihood
 from skcrf._models.chain.model import HiddenModel
 from skcrf._models.chain.parametrization import ChainParametrization
+from skcrf._models.chain.solvers import ChainSolver
 from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.summary import Summary
 from skcrf._models.threads import Threads
 from skcrf._models.trainer import Fitted, Run, Trainer
 from skcrf._models.training_set import TrainingSet, check_given, checked_set
-from skcrf._optimize.lbfgs import lbfgs
 from skcrf._utils.checks import Rule, integer_from
 from skcrf._utils.typing import Floats, Label, SampleWeight, Sequences
 from skcrf.features._vectorizing import learn
@@ -107,16 +106,16 @@ class HiddenTrainer(Trainer[HiddenModel]):
         parametrization = ChainParametrization(
             specification, data.batch.vocabulary, summary, allowed
         )
-        loss = parametrization.loss(data, threads, Likelihood)
+        self._solver = ChainSolver("lbfgs", parametrization, data, threads, rng)
         self.parametrization = parametrization
-        self.problem = parametrization.penalty.problem(loss, 0, specification.c2)
+        self.problem = parametrization.penalty.problem(self._solver.loss, 0, specification.c2)
         # Without a penalty, the intercept of a state in little use would fall for ever.
         parametrization.layout.split(self.problem.l2).intercept[:] = specification.c2
         self._ended: list[Run[HiddenModel]] = []
 
     def runs(self, earlier: HiddenModel | None) -> Iterator[Run[HiddenModel]]:
         for _ in range(self._n_runs):
-            iterates = lbfgs(self.problem, self._random_start())
+            iterates = self._solver.iterates(self.problem, self._random_start(), is_random=True)
             run = Run(iterates, self._model, self.parametrization.penalty.multiplicity)
             yield run
             self._ended.append(run)

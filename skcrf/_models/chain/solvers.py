@@ -68,7 +68,8 @@ class ChainSolver:
         ]
         self.n_batches = len(self._batches)
 
-    def iterates(self, problem: Problem, start: Floats) -> Iterates:
+    def iterates(self, problem: Problem, start: Floats, is_random: bool = False) -> Iterates:
+        """Solve from `start`, which this may change. One that is 0 or random gets a head start."""
         problem.precision.use_single()
         if self._name == "perceptron":
             # It works in units that make each input about 1, with a step for each duplicate.
@@ -89,8 +90,8 @@ class ChainSolver:
                 return descend(problem, start, IterativeScaling(problem, observed, totals))
         if self._plan is not None:
             problem = self._plan.offered(problem, self.loss)
-            if problem.hessian and not start.any():
-                start = head_start(problem, self, self._first_rates())
+            if problem.hessian and (is_random or not start.any()):
+                head_start(problem, self, start, self._first_rates())
         return descend_by(self._name, problem, start)
 
     def _first_rates(self) -> Floats:
