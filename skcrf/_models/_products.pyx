@@ -33,12 +33,6 @@ cdef extern from * nogil:
         int lanes, bint is_single, Tabled, bint transposed, void *table, void *cells)
 
 
-# This is `floating` once more, for a function whose two arrays may differ in their types.
-ctypedef fused sum_type:
-    float
-    double
-
-
 def table_product(int lanes, const int64_t[::1] indptr, const int32_t[::1] rows,
                   const double[::1] values, const floating[:, ::1] table,
                   const floating[:, ::1] cells, bint transposed):
@@ -118,38 +112,13 @@ def collect_listed(const int32_t[::1] tokens, const int32_t[::1] features,
                 gradient[k] += value[entry] * row[labels[k]] if value else row[labels[k]]
 
 
-cdef inline void add_row(sum_type *total, const floating *row, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(n):
-        total[j] += <sum_type> row[j]
-
-
 def add_rows(const floating[:, ::1] residuals, const Py_ssize_t[::1] rows, floating[:, ::1] sums):
     """Add each token's residuals to the row ``rows[token]`` of `sums`."""
-    cdef Py_ssize_t token
+    cdef Py_ssize_t token, label
     with nogil:
         for token in range(rows.shape[0]):
-            add_row(&sums[rows[token], 0], &residuals[token, 0], sums.shape[1])
-
-
-def add_at_ends(floating[:, ::1] scores, const int64_t[::1] offsets, const double[::1] start,
-                const double[::1] end):
-    """Add `start` to the first row of each sequence, and `end` to its last."""
-    cdef Py_ssize_t i
-    for i in range(offsets.shape[0] - 1):
-        if offsets[i] < offsets[i + 1]:
-            add_row(&scores[offsets[i], 0], &start[0], scores.shape[1])
-            add_row(&scores[offsets[i + 1] - 1, 0], &end[0], scores.shape[1])
-
-
-def collect_at_ends(const floating[:, ::1] residuals, const int64_t[::1] offsets, double[::1] start,
-                    double[::1] end):
-    """The transpose of `add_at_ends`."""
-    cdef Py_ssize_t i
-    for i in range(offsets.shape[0] - 1):
-        if offsets[i] < offsets[i + 1]:
-            add_row(&start[0], &residuals[offsets[i], 0], residuals.shape[1])
-            add_row(&end[0], &residuals[offsets[i + 1] - 1, 0], residuals.shape[1])
+            for label in range(sums.shape[1]):
+                sums[rows[token], label] += residuals[token, label]
 
 
 def node_variances(const floating[:, ::1] nodes, const double[::1] weights):
@@ -165,3 +134,12 @@ def node_variances(const floating[:, ::1] nodes, const double[::1] weights):
                 rest = <floating> 1 - nodes[token, label] / weight
                 variances[token, label] = nodes[token, label] * (rest if rest > 0 else <floating> 0)
     return np.asarray(variances)
+
+
+def add_at_starts(double[:, ::1] scores, const int64_t[::1] offsets, const double[::1] start):
+    """Add `start` to the first row of each sequence."""
+    cdef Py_ssize_t i, label
+    for i in range(offsets.shape[0] - 1):
+        if offsets[i] < offsets[i + 1]:
+            for label in range(scores.shape[1]):
+                scores[offsets[i], label] += start[label]

@@ -13,7 +13,7 @@ hands on the rest as the transitions. `ChainGradient` is its transpose.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from math import ceil, prod
 from typing import Generic, NamedTuple, Self, cast
@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skcrf._data.ragged import cut, offsets_of
-from skcrf._models._products import add_at_ends, add_listed, collect_at_ends, collect_listed
+from skcrf._models._products import add_listed, collect_listed
 from skcrf._models.linear import LinearMap, Listed, Pattern, TokenFeatures
 from skcrf._models.weights import SparseRows
 from skcrf._utils.typing import Floats, Ints, Mask, Vector
@@ -78,14 +78,16 @@ class ChainLayout:
         pieces = zip(pairwise(self._bounds), self._shapes, strict=True)
         return ChainParts(*(vector[start:stop].reshape(shape) for (start, stop), shape in pieces))
 
-    def context_weights(self, vector: Floats) -> tuple[Ints, Ints, Floats]:
-        """Return the start, the end and each row of the transitions, as compressed rows.
-
-        They are the weights of the features 0, 1 and ``2 + previous label`` of a block's `context`.
-        """
+    @cached_property
+    def context(self) -> Pattern:
+        """The weights of a block's `context`: the start, the end, and each row of transitions."""
         n = self.n_labels
         labels = np.tile(np.arange(n, dtype=np.int32), n + 2)
-        return n * np.arange(n + 3), labels, vector[self._bounds[2] : self._bounds[5]]
+        return Pattern(n * np.arange(n + 3, dtype=np.int64), labels, n, n + 2)
+
+    def of_context(self, vector: Vector) -> Vector:
+        """Return the part of a vector that has those weights."""
+        return vector[self._bounds[2] : self._bounds[5]]
 
 
 class StepMask(NamedTuple):
@@ -136,14 +138,25 @@ def blocks_of(
 class ChainBlock(NamedTuple):
     """Whole sequences, few enough that their lattice stays in the cache.
 
-    If the model has edge features, `edge_values` has their values at each token. In a MEMM's
-    training each token is a sequence of its own, and `context` says what came before and after it.
+    `context` says where a token stands. It has the feature 0 at a first token and 1 at a last one.
+    A MEMM's training also gives each token the feature ``2 + previous label``.
+
+    If the model has edge features, `edge_values` has their values at each token.
     """
 
     tokens: TokenFeatures
     offsets: Ints
+    context: Listed
     edge_values: SparseRows | None = None
-    context: Listed | None = None
+
+    @classmethod
+    def of(
+        cls, tokens: TokenFeatures, offsets: Ints, edge_values: SparseRows | None = None
+    ) -> Self:
+        bounds = np.unique(offsets).astype(np.int32)
+        ends = np.r_[bounds[:-1], bounds[1:] - 1]
+        features = np.arange(2, dtype=np.int32).repeat(len(bounds) - 1)
+        return cls(tokens, offsets, Listed(ends, features, None), edge_values)
 
     @property
     def values(self) -> list[Floats]:
@@ -234,14 +247,12 @@ class ChainScorer:
     ) -> None:
         parts = layout.split(vector)
         self._states = LinearMap(layout.states, parts.states, parts.intercept, dtype)
-        self._context = partial(layout.context_weights, vector)
-        self._start = parts.start
-        self._end = parts.end
+        weights = layout.of_context(vector)
         self._pairs = parts.transitions
         if mask is not None:
-            self._start = parts.start + mask.start
-            self._end = parts.end + mask.end
+            weights = weights + np.concatenate(mask, axis=None)
             self._pairs = parts.transitions + mask.transitions
+        self._context = layout.context.indptr, layout.context.labels, weights
         if dtype == np.float32:
             self._pairs = exact_in_single(self._pairs)
         self._triples = parts.triples if layout.order == 2 else None
@@ -251,10 +262,7 @@ class ChainScorer:
 
     def lattice(self, block: ChainBlock) -> Lattice:
         unary = self._states.scores(block.tokens)
-        if block.context is None:
-            add_at_ends(unary, block.offsets, self._start, self._end)
-        else:
-            add_listed(*block.context, *self._context(), unary)
+        add_listed(*block.context, *self._context, unary)
         steps = chain.Transitions(self._pairs, self._triples, block.edge_values, self._tables)
         return Lattice(unary, block.offsets, steps)
 
@@ -267,15 +275,13 @@ class ChainGradient:
         self._vector = np.zeros(layout.size)
         self._parts = layout.split(self._vector)
         self._states = LinearMap(layout.states, self._parts.states, self._parts.intercept, dtype)
+        context = layout.context
+        self._context = context.indptr, context.labels, layout.of_context(self._vector)
 
     def add(self, block: ChainBlock, counts: chain.ExpectedCounts) -> None:
         parts = self._parts
         self._states.add_gradient(block.tokens, counts.nodes)
-        if block.context is None:
-            collect_at_ends(counts.nodes, block.offsets, parts.start, parts.end)
-        else:
-            context = self._layout.context_weights(self._vector)
-            collect_listed(*block.context, *context, counts.nodes)
+        collect_listed(*block.context, *self._context, counts.nodes)
         parts.transitions[:] += counts.pairs
         if counts.triples is not None:
             parts.triples[:] += counts.triples

@@ -66,15 +66,13 @@ class ChainTask:
     """What all shards have in common.
 
     `candidates`, of shape (n_codes, n_labels), has the labels that each code may stand for.
-    `chosen_steps`, of shape (n_labels, n_labels), has the transitions that are learned, if not all
-    are. The others keep the weight 0.
+    `unused` has the places of the weights that the model is not to have. They stay at 0.
     """
 
     layout: ChainLayout
     candidates: Mask
-    fit_intercept: bool
+    unused: Ints
     steps: StepMask | None = None
-    chosen_steps: Mask | None = None
 
     @cached_property
     def is_ambiguous(self) -> Mask:
@@ -93,11 +91,7 @@ class ChainTask:
 
     def hold_unused(self, gradient: Floats) -> Floats:
         """Set to 0 the entries of the weights that the model is not to have."""
-        parts = self.layout.split(gradient)
-        if not self.fit_intercept:
-            parts.intercept[:] = parts.start[:] = parts.end[:] = 0
-        if self.chosen_steps is not None:
-            parts.transitions[~self.chosen_steps] = 0
+        gradient[self.unused] = 0
         return gradient
 
 

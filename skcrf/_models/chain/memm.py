@@ -59,12 +59,9 @@ class LocalParametrization(ChainParametrization):
         examples = super()._examples(data, first, last)
         block, codes, _, _ = examples
         later = later_tokens(block.offsets)
-        tokens = later
-        features = 2 + self.task.label_of_code[codes[later - 1]]
-        if self.task.fit_intercept:
-            bounds = np.unique(block.offsets)
-            tokens = np.r_[bounds[:-1], bounds[1:] - 1, later]
-            features = np.r_[np.repeat([0, 1], len(bounds) - 1), features]
-        context = Listed(tokens.astype(np.int32), features.astype(np.int32), None)
+        previous = self.task.label_of_code[codes[later - 1]]
+        tokens = np.concatenate([block.context.tokens, later], dtype=np.int32)
+        features = np.concatenate([block.context.features, 2 + previous], dtype=np.int32)
+        context = Listed(tokens, features, None)
         singles = block._replace(offsets=np.arange(len(codes) + 1), context=context)
         return ChainExamples(singles, codes, examples.token_weights)

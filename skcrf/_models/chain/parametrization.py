@@ -28,7 +28,7 @@ from skcrf._models.summary import Summary
 from skcrf._models.threads import Shard, ThreadedLoss, Threads
 from skcrf._models.training_set import TrainingSet
 from skcrf._models.weights import SparseRows
-from skcrf._utils.typing import Floats, Mask
+from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.features._vectorizing import Vocabulary
 
 
@@ -64,13 +64,8 @@ class ChainParametrization:
         check_weights_fit(self.layout.size, remedy)
 
         steps = None if allowed is None else StepMask.of(allowed)
-        self.task = ChainTask(
-            self.layout,
-            summary.candidates,
-            specification.fit_intercept,
-            steps,
-            summary.chosen_steps,
-        )
+        unused = _unused_places(self.layout, specification.fit_intercept, summary.chosen_steps)
+        self.task = ChainTask(self.layout, summary.candidates, unused, steps)
         self._code_weights = code_weights(specification.class_weight or {}, summary)
         # A sample misleads if the few tokens of one class outweigh the rest, as balanced ones never
         # do. And early stopping gains by the slow steps of a plain descent, which fits noise last.
@@ -148,7 +143,7 @@ class ChainParametrization:
         arranged = self.selection.arrange(self._bases["states"].tokens(tokens))
         edges = self.layout.edges
         on_edges = edges and edge_values(self._bases["edges"].tokens(tokens), edges)
-        block = ChainBlock(arranged, offsets - start, on_edges)
+        block = ChainBlock.of(arranged, offsets - start, on_edges)
 
         # Every sequence counts with the lightest class weight. Heavier labels add terms to that.
         codes = data.labels.codes[start:stop]
@@ -213,6 +208,16 @@ class ChainParametrization:
         # Each duplicate feature has the whole curvature of its column, not a share of it.
         by_feature = self.spread(curvature * self.penalty.multiplicity)
         return replace(model.with_curvature(by_feature.vector()), baselines=kept)
+
+
+def _unused_places(layout: ChainLayout, fit_intercept: bool, chosen_steps: Mask | None) -> Ints:
+    """Return the places of the intercepts and the transitions that are not to be learned."""
+    is_unused = np.zeros(layout.size, dtype=np.int8)
+    parts = layout.split(is_unused)
+    parts.intercept[:] = parts.start[:] = parts.end[:] = not fit_intercept
+    if chosen_steps is not None:
+        parts.transitions[:] = ~chosen_steps
+    return np.flatnonzero(is_unused)
 
 
 def _edge_pattern(

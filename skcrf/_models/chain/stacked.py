@@ -56,10 +56,10 @@ class ScaleTrainer(Trainer[Model]):
         for first, last in blocks_of(batch.offsets, len(classes)):
             offsets = batch.offsets[first : last + 1]
             start, stop = offsets[[0, -1]]
-            block = ChainBlock(TokenFeatures.of(batch, start, stop), offsets - start)
+            block = ChainBlock.of(TokenFeatures.of(batch, start, stop), offsets - start)
             codes = data.labels.codes[start:stop]
             examples.append(ChainExamples(block, codes, data.weights[first:last]))
-        task = ChainTask(self._layout, data.labels.candidates(classes), fit_intercept=True)
+        task = ChainTask(self._layout, data.labels.candidates(classes), unused=np.zeros(0, int))
         self._likelihood = Likelihood(task, examples)
         self._is_convex = not task.has_many_paths(data.labels.codes)
 

@@ -136,7 +136,10 @@ class Differences:
             # Longer n-grams that hold a label of the stretch end up to one token later.
             stretches = stretches.extended(self.positions)
         indices = np.concatenate(rows), np.concatenate(columns)
-        return sparse.coo_array((np.concatenate(values), indices), (len(scales), layout.size))
+        # A weight that is held at 0 must stay out of the sample, or a solver's step would move it.
+        data = np.concatenate(values)
+        data[np.isin(indices[1], self._task.unused, kind="table")] = 0
+        return sparse.coo_array((data, indices), (len(scales), layout.size))
 
     def _terms(self, length: int, tokens: Ints, codes: Ints, rare: Listed) -> Iterator[Terms]:
         """Yield the weights that count in cells of one length, given their tokens and codes."""
@@ -147,29 +150,17 @@ class Differences:
         def of_features(entries: Listed, pattern: Pattern) -> tuple[Ints, Ints, Floats]:
             return places_of_cells(*entries, first_cell, codes, pattern.indptr, pattern.labels)
 
-        def of_labels(table: Ints, counts: Mask | bool = True) -> Terms:
-            cells = np.flatnonzero(np.broadcast_to(counts, len(codes)))
-            return cells, table.take(codes[cells]), 1
+        def of_labels(table: Ints) -> Terms:
+            return np.arange(len(codes)), table.take(codes), 1
 
         if length == 1:
             yield of_features(self._block.tokens.listed, layout.states)
             yield of_features(rare, layout.states)
-            if self._task.fit_intercept:
-                yield of_labels(places.intercept)
-            if (context := self._block.context) is not None:
-                # The features' rows lie one after another, from the start's on.
-                n_cells = np.diff(first_cell)[context.tokens]
-                cells: Ints = ranges(first_cell[context.tokens], n_cells)
-                rows = places.start[0] + layout.n_labels * context.features.repeat(n_cells)
-                yield cells, rows + codes[cells], 1
-            elif self._task.fit_intercept:
-                yield of_labels(places.start, self.positions[tokens] == 0)
-                yield of_labels(places.end, self.positions[tokens + 1] == 0)
+            yield of_labels(places.intercept)
+            cells, in_context, factors = of_features(self._block.context, layout.context)
+            yield cells, places.start[0] + in_context, factors
             return
-        # A weight that is held at 0 must stay out of the sample, or a solver's step would move it.
-        chosen = self._task.chosen_steps
-        is_learned = length > 2 or chosen is None or chosen.take(codes)
-        yield of_labels(places.transitions if length == 2 else places.triples, is_learned)
+        yield of_labels(places.transitions if length == 2 else places.triples)
         edge_values = self._block.edge_values
         if length == 2 and layout.edges and edge_values:
             indices = np.array([edge_values.rows, edge_values.indices], np.int32)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from skcrf._data.labels import read_labels
 from skcrf._data.ragged import SequenceList, offsets_of, row_slices, split
-from skcrf._models._products import add_at_ends
+from skcrf._models._products import add_at_starts
 from skcrf._models.chain.layout import Lattice, blocks_of
 from skcrf._models.chain.prediction import Batch, Known, LatticeModel
 from skcrf._models.hmm.emissions import BLOCK_CELLS, Categoricals, Gaussians
@@ -71,7 +71,7 @@ class MarkovModel(LatticeModel):
 
     def lattice(self, emissions: Floats, offsets: Ints) -> Lattice:
         """Return the lattice of these log probabilities, to which it adds the start in place."""
-        add_at_ends(emissions, offsets, self.start, np.zeros(len(self.start)))
+        add_at_starts(emissions, offsets, self.start)
         return Lattice(emissions, offsets, self._steps)
 
     def _blocks(self, batch: SequenceBatch) -> Iterator[tuple[int, Lattice, Floats]]:
