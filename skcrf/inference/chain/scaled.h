@@ -174,38 +174,6 @@ INLINE double ISA(scaled_forward)(Chain *chain, const ptrdiff_t n_histories, con
     return -lane_max(-least) < SMALLEST ? 0 : sum;
 }
 
-/* out[g][j] += sum_t x[t][g * stride] * y[t][j], for a tile of `out` that fills the registers.
- * The rows t of x and of y are n_states apart. */
-INLINE void ISA(outer_tile)(const int n_rows, const int n_vectors, double *out, ptrdiff_t width,
-                            const double *x, ptrdiff_t stride, const double *y, ptrdiff_t n_states,
-                            ptrdiff_t n_steps) {
-    vec sum[3][4];
-    for (int g = 0; g < n_rows; g++)
-        for (int v = 0; v < n_vectors; v++) sum[g][v] = AT(out + g * width + v * LANES);
-    for (const double *end = y + n_steps * n_states; y < end; x += n_states, y += n_states)
-        for (int v = 0; v < n_vectors; v++)
-            for (int g = 0; g < n_rows; g++) sum[g][v] += x[g * stride] * AT(y + v * LANES);
-    for (int g = 0; g < n_rows; g++)
-        for (int v = 0; v < n_vectors; v++) AT(out + g * width + v * LANES) = sum[g][v];
-}
-
-/* The same for whole rows. They are cut into tiles of three or four vectors where that can be. */
-INLINE void ISA(outer_rows)(const int n_rows, double *out, ptrdiff_t width, const double *x,
-                            ptrdiff_t stride, const double *y, ptrdiff_t n_states,
-                            ptrdiff_t n_steps) {
-    for (ptrdiff_t j = 0, n_vectors; j < width; j += n_vectors * LANES) {
-        const ptrdiff_t n_left = (width - j) / LANES;
-        if (n_left < 3) n_vectors = n_left;
-        else n_vectors = n_left % 3 ? 4 : 3;
-#define TILE(n) ISA(outer_tile)(n_rows, n, out + j, width, x, stride, y + j, n_states, n_steps)
-        if (n_vectors == 4) TILE(4);
-        else if (n_vectors == 3) TILE(3);
-        else if (n_vectors == 2) TILE(2);
-        else TILE(1);
-#undef TILE
-    }
-}
-
 /* Gather the edge marginals of the steps into positions first to last, which share one table:
  * outer[h][g][j] += sum_t alpha[t - 1][g, h] * (factor * beta)[t][h, j]. */
 static void ISA(add_outer)(Chain *chain, Step *step, ptrdiff_t first, ptrdiff_t last) {
@@ -214,16 +182,15 @@ static void ISA(add_outer)(Chain *chain, Step *step, ptrdiff_t first, ptrdiff_t 
     const ptrdiff_t n_states = chain->n_states;
     const ptrdiff_t stride = chain->stride;
     const ptrdiff_t n_steps = last - first + 1;
+    double *row = chain->row;
     for (ptrdiff_t h = 0; h < chain->n_histories && !interrupted(chain, n_steps * n * width); h++) {
         const double *x = chain->alpha + (first - 1) * n_states + h;
         const double *y = chain->factor + first * n_states + h * width;
         double *out = step->outer + h * n * width;
-#define ROWS(n_rows) \
-    ISA(outer_rows)(n_rows, out + g * width, width, x + g * stride, stride, y, n_states, n_steps)
-        ptrdiff_t g = 0;
-        for (; g + 3 <= n; g += 3) ROWS(3);
-        for (; g < n; g++) ROWS(1);
-#undef ROWS
+        for (ptrdiff_t g = 0; g < n; g++, x += stride, out += width) {
+            FOR_EACH_TILE(width, ISA(product_tile), row, x, n_states, y, n_states, n_steps);
+            for (ptrdiff_t j = 0; j < width; j += LANES) AT(out + j) += AT(row + j);
+        }
     }
 }
 
