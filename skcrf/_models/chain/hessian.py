@@ -24,6 +24,7 @@ import numpy as np
 from skcrf._models.chain.layout import ChainBlock, ChainScorer
 from skcrf._models.chain.losses import ChainExamples, ChainTask, Likelihood
 from skcrf._models.chain.stretches import Differences, Stretches
+from skcrf._models.linear import Pattern
 from skcrf._models.selection import Selection
 from skcrf._models.summary import Summary
 from skcrf._models.threads import interruptible
@@ -69,7 +70,7 @@ class HessianPlan:
     common_places: Ints
 
     @classmethod
-    def of(cls, summary: Summary, selection: Selection) -> Self | None:
+    def of(cls, summary: Summary, selection: Selection, edges: Pattern | None) -> Self | None:
         """Return the plan, or None if the passes over the data are too cheap to repay one."""
         pattern = selection.pattern
         n_dense = summary.counts.shape[0] - len(summary.duplicates)
@@ -77,6 +78,8 @@ class HessianPlan:
         # A dense entry takes half of the time of a sparse one, and all terms grow with the labels.
         n_entries = (frequencies.sum() + selection.frequencies.sum()) / 2
         n_terms = n_entries + summary.n_tokens * pattern.n_labels
+        if edges is not None:  # An edge feature adds each of its weights at each of its tokens.
+            n_terms += summary.counts.sum(axis=1) @ np.diff(edges.indptr) / 2
         work = n_terms * (1 + pattern.n_labels / 40)
         # The block's factor takes the time of a few passes, and at most half of the spare memory.
         n_cells = min(work / 4, summary.spare_bytes / 8)

@@ -71,8 +71,9 @@ class ChainParametrization:
         # do. And early stopping gains by the slow steps of a plain descent, which fits noise last.
         is_even = self._code_weights.max() <= 100 * self._code_weights.min()
         is_even |= specification.class_weight == "balanced"
-        samples_hessian = is_even and not specification.early_stopping
-        self.hessian_plan = HessianPlan.of(summary, self.selection) if samples_hessian else None
+        self.hessian_plan = None
+        if is_even and not specification.early_stopping:
+            self.hessian_plan = HessianPlan.of(summary, self.selection, edges)
         self._bases = self._choose_bases(specification, summary.columns, baselines)
         self.coordinates = Coordinates(self.layout.size, list(self._bases.values()))
         weight = float(summary.totals @ self._code_weights)
