@@ -1,6 +1,7 @@
 """Training in batches."""
 
 import pickle
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -171,6 +172,29 @@ def test_a_column_that_is_constant_in_the_first_batch_is_learned_from_the_next(o
         model.partial_fit(*batch(5, spread=1))
     # The best rule is right for 93% of the tokens.
     assert model.score(*batch(50, spread=1)) > 0.88
+
+
+@pytest.mark.parametrize("offset", [20, -50])
+def test_a_column_that_comes_late_was_0_before_as_it_is_for_fit(offset):
+    rng = np.random.default_rng(0)
+
+    def batch(n_sequences, has_level):
+        y = rng.integers(2, size=(n_sequences, 8))
+        X = [[{"word": str(label ^ (rng.random() < 0.2))} for label in row] for row in y]
+        for tokens, labels in zip(X, y, strict=True):
+            for token, label in zip(tokens, labels, strict=True):
+                token["level"] = offset + 3 * label + rng.normal() if has_level else None
+        return X, y.tolist()
+
+    batches = [batch(20, has_level=False), *(batch(5, has_level=True) for _ in range(10))]
+    streamed = CRFClassifier()
+    for X, y in batches:
+        streamed.partial_fit(X, y)
+    whole = CRFClassifier().fit(*(list(chain(*parts)) for parts in zip(*batches, strict=True)))
+    # Centred on the late tokens, the column would give all those that lack it one label.
+    for X, y in batch(100, has_level=False), batch(100, has_level=True):
+        assert streamed.score(X, y) == pytest.approx(whole.score(X, y), abs=0.02)
+        assert streamed.score(X, y) > 0.75
 
 
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
-from skcrf import ANY, CRFClassifier, MEMMClassifier
+from skcrf import ANY, CRFClassifier, CRFClassifierCV, HiddenCRFClassifier, MEMMClassifier
 from skcrf._models.chain import hessian, losses
 
 LABELS = np.array(["O", "B-a", "I-a", "B-b", "I-b"])
@@ -151,3 +151,18 @@ def test_correlated_numbers_take_fewer_iterations(monkeypatch, form, fit_interce
     plain, fast = without_and_with(monkeypatch, model, X, y)
     assert fast.objective_ == pytest.approx(plain.objective_, rel=1e-6)
     assert fast.n_iter_ < plain.n_iter_
+
+
+def test_a_search_finds_the_same_scores(monkeypatch):
+    search = CRFClassifierCV(c1s=[0, 0.3], c2s=[0.1, 0.3, 1, 3], cv=2, tol=1e-7)
+    plain, fast = without_and_with(monkeypatch, search, *words())
+    scores = plain.cv_results_["mean_test_score"]
+    assert fast.cv_results_["mean_test_score"] == pytest.approx(scores, abs=1e-3)
+
+
+def test_the_hidden_crf_with_one_state_has_one_optimum_from_any_start(monkeypatch):
+    X, y = words()
+    model = HiddenCRFClassifier(n_states=1, tol=1e-6, random_state=0)
+    plain, fast = without_and_with(monkeypatch, model, X, ["I-a" in labels for labels in y])
+    assert fast.objectives_ == pytest.approx(plain.objective_, rel=1e-5)
+    assert fast.n_iter_ != plain.n_iter_

@@ -123,7 +123,8 @@ class SearchTrainer(Trainer[ChainModel]):
         penalty = parametrization.penalty
         optima: list[Floats] = []
         for index in _neighbours_in_turn(self._grid):
-            problem = penalty.problem(solver.loss, *self._grid[index].values())
+            c1, c2 = self._grid[index].values()
+            problem = penalty.problem(solver.loss, c1, c2)
             iterates = solver.iterates(problem, guess_optimum(problem, optima))
             run = Run(iterates, parametrization.model, penalty.multiplicity)
             yield index, run
