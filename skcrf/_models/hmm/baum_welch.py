@@ -18,9 +18,8 @@ import numpy as np
 from numpy.random import RandomState
 from scipy.special import softmax
 
-from skcrf._data.ragged import row_slices
 from skcrf._models.hmm.counting import Observations
-from skcrf._models.hmm.emissions import BLOCK_CELLS, Gaussians, one_hot
+from skcrf._models.hmm.emissions import Gaussians, one_hot
 from skcrf._models.hmm.estimation import estimate_steps, grid_variance
 from skcrf._models.hmm.model import MarkovModel
 from skcrf._models.hmm.peaks import estimate_pieces
@@ -37,24 +36,9 @@ _STAYS = 9  # A start whose states last has this many steps that stay, for each 
 
 
 class BaumWelchRun(Run[MarkovModel]):
-    """Baum-Welch from one start. It has converged when the objective falls by `least_gain` or less.
-
-    `estimates` yields each model with its objective.
-    """
+    """Baum-Welch from one start."""
 
     more_iterations = "Raise max_iter or tol."
-
-    def __init__(self, estimates: Iterator[tuple[MarkovModel, float]], least_gain: float) -> None:
-        super().__init__(self._iterates(estimates, least_gain), lambda _: self._model)
-
-    def _iterates(
-        self, estimates: Iterator[tuple[MarkovModel, float]], least_gain: float
-    ) -> Iterates:
-        previous = np.inf
-        for self._model, objective in estimates:
-            # The weights serve only a verbose fit, which counts them.
-            yield Iterate(self._model.transitions, objective, previous - objective <= least_gain)
-            previous = objective
 
     @property
     def attributes(self) -> dict[str, object]:
@@ -78,7 +62,7 @@ class BaumWelchTrainer(Trainer[MarkovModel]):
         self._rng = rng
         self._offsets = data.batch.offsets
         self._sequence_weights = data.weights
-        self._ended: list[Run[MarkovModel]] = []
+        self._results: list[Fitted[MarkovModel]] = []
 
         self._allowed = data.labels.candidates(observed.classes)[data.labels.codes]
         is_known = self._allowed.sum(axis=1) == 1
@@ -112,19 +96,21 @@ class BaumWelchTrainer(Trainer[MarkovModel]):
                 observed.numbers[is_known], memberships, specification.alpha
             )
         self._is_gaussian = ~np.isin(np.arange(n_numeric), self._pieces.piece_features)
-        self._fixed_scores = np.where(self._allowed, self._piece_scores(), -np.inf)
+        self._fixed_scores = np.where(self._allowed, 0, -np.inf)
+        values = np.where(self._is_gaussian, np.nan, observed.numbers.toarray())
+        gaussians, _ = self._gaussians(self._known)
+        GaussianScorer(gaussians, self._pieces).add(values, True, self._fixed_scores)
 
     def runs(self, earlier: MarkovModel | None) -> Iterator[Run[MarkovModel]]:
-        specification = self._observed.specification
-        least_gain = specification.tol * self._observed.weights.sum()
-        for index in range(1 if self._all_have_examples else specification.n_init):
-            run = BaumWelchRun(self._estimates(self._start(), self._first_steps(index)), least_gain)
+        for index in range(1 if self._all_have_examples else self._observed.specification.n_init):
+            iterates = self._iterates(self._start(), self._first_steps(index))
+            run = BaumWelchRun(iterates, lambda _: self._model)
             yield run
-            self._ended.append(run)
+            self._results.append(run.fitted())
 
     def finish(self, last: Run[MarkovModel]) -> Fitted[MarkovModel]:
-        objectives = np.array([run.iterate.value for run in self._ended])
-        model, attributes, _ = self._ended[objectives.argmin()].fitted()
+        objectives = np.array([result.attributes["objective_"] for result in self._results])
+        model, attributes, _ = self._results[objectives.argmin()]
         return Fitted(model, {**attributes, "objectives_": objectives})
 
     def _first_steps(self, index: int) -> list[Floats]:
@@ -167,19 +153,19 @@ class BaumWelchTrainer(Trainer[MarkovModel]):
             nearest = np.minimum(nearest, distances)
         return softmax(np.where(self._allowed, scores, -np.inf), axis=1) * weights[:, None]
 
-    def _estimates(
-        self, memberships: Floats, steps: list[Floats]
-    ) -> Iterator[tuple[MarkovModel, float]]:
-        """Yield better and better models, each with its objective."""
+    def _iterates(self, memberships: Floats, steps: list[Floats]) -> Iterates:
+        """Make `_model` better and better. It has converged when it gains `tol` a token or less."""
         observed = self._observed
         specification = observed.specification
         smoothing = specification.transition_smoothing
         present = observed.indicators.present
         first_tokens = np.flatnonzero(observed.positions == 0)
+        least_gain = float(specification.tol * observed.weights.sum())
+        previous = np.inf
         while True:
             categoricals = observed.indicators.estimate(memberships)
             gaussians, scores = self._gaussians(memberships)
-            model = MarkovModel(
+            self._model = MarkovModel(
                 observed.vocabulary,
                 observed.classes,
                 observed.is_numeric,
@@ -187,21 +173,23 @@ class BaumWelchTrainer(Trainer[MarkovModel]):
                 gaussians,
                 self._pieces,
                 observed.log_unseen,
-                start=steps[0],
-                transitions=steps[1],
-                triples=steps[2] if specification.order == 2 else None,
+                *steps,
             )
 
             unary = self._fixed_scores + scores
             if present.nnz:
                 unary += present @ categoricals.gains + categoricals.log_absent.sum(axis=0)
-            counts = counts_in_lanes(*model.lattice(unary, self._offsets), self._sequence_weights)
+            lattice = self._model.lattice(unary, self._offsets)
+            counts = counts_in_lanes(*lattice, self._sequence_weights)
             log_prior = specification.alpha * (
                 categoricals.log_present.sum() + categoricals.log_absent.sum()
             )
             for prior, table in zip(self._priors, steps, strict=True):
                 log_prior += smoothing * np.vdot(np.exp(prior), table)
-            yield model, -float(self._sequence_weights @ counts.log_partition + log_prior)
+            objective = -float(self._sequence_weights @ counts.log_partition + log_prior)
+            # The weights serve only a verbose fit, which counts them.
+            yield Iterate(steps[1], objective, previous - objective <= least_gain)
+            previous = objective
 
             memberships = counts.nodes
             ngrams = [memberships[first_tokens].sum(axis=0), counts.pairs]
@@ -233,18 +221,3 @@ class BaumWelchTrainer(Trainer[MarkovModel]):
             scores[state] -= 0.5 * self._is_gaussian @ np.log(2 * np.pi * variance)
             variances[:, state] = variance
         return Gaussians(means + self._origin, variances), scores.T
-
-    def _piece_scores(self) -> Floats:
-        """Return the log density of the features that have pieces, which no iteration changes."""
-        features, renumbered = np.unique(self._pieces.piece_features, return_inverse=True)
-        gaussians, _ = self._gaussians(self._known)
-        scorer = GaussianScorer(
-            Gaussians(*(table[features] for table in gaussians)),
-            self._pieces._replace(piece_features=renumbered),
-        )
-        X = self._observed.numbers[:, features]
-        scores = np.empty_like(self._known)
-        for tokens in row_slices(len(scores), len(features) * scores.shape[1], BLOCK_CELLS):
-            by_state, common = scorer.scores(X[tokens].toarray())
-            scores[tokens] = by_state + common[:, None]
-        return scores

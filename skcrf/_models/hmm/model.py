@@ -53,7 +53,7 @@ class MarkovModel(LatticeModel):
     log_unseen: Floats  # (1,): the log probability of an unseen feature, under every label
     start: Floats  # (n_labels,)
     transitions: Floats  # (n_labels, n_labels)
-    triples: Floats | None  # (n_labels, n_labels, n_labels), at second order
+    triples: Floats | None = None  # (n_labels, n_labels, n_labels), at second order
 
     @cached_property
     def _steps(self) -> chain.Transitions:
@@ -74,55 +74,44 @@ class MarkovModel(LatticeModel):
         add_at_ends(emissions, offsets, self.start, np.zeros(len(self.start)))
         return Lattice(emissions, offsets, self._steps)
 
-    def _blocks(self, batch: SequenceBatch) -> Iterator[tuple[int, Lattice, Floats]]:
-        """Yield what `lattices` does, and each token's term that is common to all labels.
-
-        That term changes no ``p(y | x)``, so the lattice leaves it out.
-        """
+    def lattices(self, batch: Batch, is_joint: bool = False) -> Iterator[tuple[int, Lattice]]:
+        """Unless `is_joint`, a token's scores may lack a term that is common to all labels."""
+        batch = cast(SequenceBatch, batch)  # Its `read` gives no other kind.
         for first, last in blocks_of(batch.offsets, len(self.classes)):
             block = batch if last - first == len(batch) else batch[first:last]
-            has_gaps = block.notes is not None and FILLED in block.notes[:, 2]
+            has_gaps = block.notes is not None and FILLED in block.notes[:, 2].tolist()
             missing = gaps(block) if has_gaps else None
             emissions = self._indicators.scores(block, missing)
-            common = np.zeros(block.n_tokens)
-            for tokens, values in self._numeric_values(block):
-                is_given = None
-                if missing is not None:
-                    is_given = missing[tokens][:, self.is_numeric].toarray() == 0
-                by_label, common[tokens] = self._numbers.scores(values, is_given)
-                emissions[tokens] += by_label
-            yield first, self.lattice(emissions, block.offsets), common
+            if n_numeric := len(self.gaussians.means):
+                for tokens in row_slices(block.n_tokens, n_numeric, BLOCK_CELLS):
+                    values = self._numeric_values(block, tokens)
+                    if missing is not None:
+                        values[missing[tokens][:, self.is_numeric].nonzero()] = np.nan
+                    self._numbers.add(values, is_joint, emissions[tokens])
+            yield first, self.lattice(emissions, block.offsets)
 
-    def _numeric_values(self, batch: SequenceBatch) -> Iterator[tuple[slice, Floats]]:
-        """Yield some tokens at a time with a table of their numeric features, if there are any."""
-        if not len(self.gaussians.means):
-            return
+    def _numeric_values(self, batch: SequenceBatch, tokens: slice) -> Floats:
+        """Return a new table of these tokens' numeric features."""
         n_sparse = self.vocabulary.n_sparse
-        sparse_features = np.flatnonzero(self.is_numeric[:n_sparse])
-        for tokens in row_slices(batch.n_tokens, self.gaussians.means.size, BLOCK_CELLS):
-            values = batch.dense[tokens, self.is_numeric[n_sparse:]]
-            if len(sparse_features):
-                # The rows' bounds alone select the tokens, since they index all the entries.
-                rows = batch._with(indptr=batch.indptr[tokens.start : tokens.stop + 1])
-                values = np.hstack([as_table(rows, sparse_features), values])
-            yield tokens, values
+        values = batch.dense[tokens, self.is_numeric[n_sparse:]]
+        if not n_sparse:
+            return values
+        # The rows' bounds alone select the tokens, since they index all the entries.
+        rows = batch._with(indptr=batch.indptr[tokens.start : tokens.stop + 1])
+        return np.hstack([as_table(rows, np.flatnonzero(self.is_numeric[:n_sparse])), values])
 
     def _n_unseen(self, batch: SequenceBatch) -> Ints:
-        """Count each token's unseen features, and its flags that are neither 0 nor 1."""
+        """Count each sequence's unseen features, and its flags that are neither 0 nor 1."""
         X = batch.to_sparse()
         entries = (X - X * gaps(batch)).tocoo()  # without the means in the place of missing values
         is_new_value = self._is_flag[entries.col] & (entries.data != 0) & (entries.data != 1)
         tokens = np.r_[batch._noted(UNSEEN)[0], entries.row[is_new_value]]
-        return np.bincount(tokens, minlength=batch.n_tokens)
+        return np.diff(np.sort(tokens).searchsorted(batch.offsets))
 
     @cached_property
     def _is_flag(self) -> Mask:
         """Which features are numbers that were always 0 or 1 in training."""
         return ~self.is_numeric & (string_keys(self.vocabulary) < 0)
-
-    def lattices(self, batch: Batch) -> Iterator[tuple[int, Lattice]]:
-        blocks = self._blocks(cast(SequenceBatch, batch))  # Its `read` gives no other kind.
-        return ((first, lattice) for first, lattice, _ in blocks)
 
     def _no_path_error(self, index: int, known: Known, has_once_rule: bool) -> ValueError:
         if has_once_rule:
@@ -136,16 +125,13 @@ class MarkovModel(LatticeModel):
         if y is not None:
             labels = read_labels(y, offsets=batch.offsets)
             candidates = labels.candidates(self.classes)
-        unseen = self.log_unseen * self._n_unseen(batch)
         values = []
-        for first, lattice, common in self._blocks(batch):
-            tokens = slice(batch.offsets[first], batch.offsets[first] + len(common))
-            common += unseen[tokens]
-            lattice = lattice._replace(unary=lattice.unary + common[:, None])
+        for first, lattice in self.lattices(batch, is_joint=True):
             if y is not None:
-                lattice = lattice.restricted(candidates[labels.codes[tokens]])
+                codes = labels.codes[batch.offsets[first] :][: len(lattice.unary)]
+                lattice = lattice.restricted(candidates[codes])
             values.append(chain.log_partition(*lattice))
-        return np.concatenate(values)
+        return np.concatenate(values) + self.log_unseen * self._n_unseen(batch)
 
     def generate(
         self, lengths: list[int], rng: np.random.Generator

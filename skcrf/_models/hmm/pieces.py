@@ -35,17 +35,6 @@ class Pieces(NamedTuple):
         no_rows = np.empty((0, n_labels))
         return cls(np.empty(0, np.int64), np.empty((0, 2)), no_rows, no_rows, no_rows)
 
-    def locate(self, values: Floats) -> tuple[Ints, Ints]:
-        """Return the features that have pieces, and for each token and each of those, its piece.
-
-        `values` has the shape (n_tokens, n_numeric_features).
-        """
-        features, first_pieces = np.unique(self.piece_features, return_index=True)
-        low, high = self.piece_bounds.T
-        by_piece = values[:, self.piece_features]
-        covering = np.where((by_piece >= low) & (by_piece <= high), np.arange(len(low)), 0)
-        return features, np.maximum.reduceat(covering, first_pieces, axis=1)
-
     def redraw(self, values: Floats, labels: Ints, rng: np.random.Generator) -> None:
         """Draw anew, in place, the columns of `values` whose features have pieces."""
         for feature in np.unique(self.piece_features):

@@ -9,6 +9,7 @@ import numpy as np
 
 from skcrf import _simd
 from skcrf._models._products import table_product
+from skcrf._models.hmm._densities import add_densities
 from skcrf._models.hmm.emissions import Categoricals, Gaussians
 from skcrf._models.hmm.pieces import Pieces
 from skcrf._utils.typing import Floats, Mask
@@ -65,42 +66,28 @@ class IndicatorScorer:
 
 
 class GaussianScorer:
-    """Its tables have a column for the Gaussian of each feature, and then of each piece."""
+    """Its table has a row for the Gaussians of each feature, and then for those of each piece."""
 
     def __init__(self, gaussians: Gaussians, pieces: Pieces) -> None:
-        self._pieces = pieces
-        self._means = np.vstack([gaussians.means, pieces.piece_means]).T.copy()
-        self._spreads = np.sqrt(np.vstack([gaussians.variances, pieces.piece_variances])).T.copy()
-        self._log_heights = -np.log(np.sqrt(2 * np.pi) * self._spreads)
-        self._log_heights[:, len(gaussians.means) :] += pieces.piece_log_shares.T
+        n_features = len(gaussians.means)
+        means = np.vstack([gaussians.means, pieces.piece_means])
+        spreads = np.sqrt(np.vstack([gaussians.variances, pieces.piece_variances]))
+        log_heights = -np.log(np.sqrt(2 * np.pi) * spreads)
+        log_heights[n_features:] += pieces.piece_log_shares
+        self._tables = (
+            pieces.piece_features.searchsorted(np.arange(n_features + 1)),
+            pieces.piece_bounds,
+            np.stack([means, spreads, log_heights], axis=2).copy(),
+        )
         # A value is clipped where its square is still finite, but large enough to decide its token.
-        reach = 1e100 * np.sqrt(gaussians.variances.max(axis=1))
+        reach = 1e100 * spreads[:n_features].max(axis=1)
         self._low = gaussians.means.min(axis=1) - reach
         self._high = gaussians.means.max(axis=1) + reach
 
-    def scores(self, values: Floats, is_given: Mask | None = None) -> tuple[Floats, Floats]:
-        """Return log densities as two terms, of shapes (n_tokens, n_labels) and (n_tokens,).
+    def add(self, values: Floats, is_joint: bool, scores: Floats) -> None:
+        """Add the log densities of `values`, in which NaN is missing, to each label's `scores`.
 
-        The second is what all labels have in common. Kept apart, a huge value that favours no
-        label cannot swallow the other evidence in rounding. Both arguments have the shape
-        (n_tokens, n_features).
+        Unless `is_joint`, they lack what all labels have in common. That changes no
+        ``p(y | x)``, and a huge value that favours no label would swallow the other evidence.
         """
-        values = np.ascontiguousarray(values.clip(self._low, self._high))
-        n_tokens, n_features = values.shape
-        columns = np.arange(n_features)[None]  # the column of the tables that each value takes
-        if len(self._pieces.piece_features):
-            features, found = self._pieces.locate(values)
-            columns = columns.repeat(n_tokens, axis=0)
-            columns[:, features] = n_features + found
-        # From here the shape is (labels, tokens, features). A label whose spread is far below the
-        # others' could still overflow, so its distance is capped as well.
-        spreads = self._spreads.take(columns, axis=1)
-        heights = self._log_heights.take(columns, axis=1)
-        distances = np.abs(values - self._means.take(columns, axis=1))
-        squares = (np.minimum(distances, 1e140 * spreads) / spreads) ** 2
-        if is_given is not None:
-            squares *= is_given
-            heights = heights * is_given
-        least = squares.min(axis=0)
-        by_label = heights.sum(axis=2) - 0.5 * (squares - least).sum(axis=2)
-        return by_label.T, -0.5 * least.sum(axis=1)
+        add_densities(values.clip(self._low, self._high), *self._tables, is_joint, scores)

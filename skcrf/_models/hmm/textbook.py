@@ -100,7 +100,6 @@ def textbook_model(
         np.log([_UNSEEN]),
         start[order],
         transitions[np.ix_(order, order)],
-        triples=None,
     )
 
 
