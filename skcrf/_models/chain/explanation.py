@@ -9,25 +9,21 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skcrf._data.labels import as_list, read_labels
-from skcrf._data.ragged import split
+from skcrf._models.chain._terms import contributions
 from skcrf._models.chain.model import ChainModel, MEMMModel
 from skcrf._models.chain.score_table import ScoreTable, Term, TokenRow, printable, signed
-from skcrf._models.linear import TokenFeatures
-from skcrf._models.weights import SparseRows
 from skcrf._utils.exports import public
-from skcrf._utils.typing import Floats, Ints, Label, PartialLabel, TokenSequence
+from skcrf._utils.typing import Ints, Label, PartialLabel, TokenSequence
 from skcrf.features._vectorizing import SequenceBatch, Vocabulary
 
 _NAME_WIDTH = 60
-_NAMES: WeakKeyDictionary[Vocabulary, tuple[NDArray[np.object_], Ints]] = WeakKeyDictionary()
+_NAMES: WeakKeyDictionary[Vocabulary, list[str]] = WeakKeyDictionary()
 
 
 @public("skcrf")
@@ -262,64 +258,24 @@ def _normalized(explanation: Explanation, model: MEMMModel, batch: SequenceBatch
 
 def _explain_tokens(model: ChainModel, batch: SequenceBatch, path: Ints) -> list[TokenExplanation]:
     """Explain a path, given as indices into the classes, through the one sequence of `batch`."""
-    edge_features: list[list[Contribution]] = [[] for _ in path]
+    vocabulary = batch.vocabulary
+    if vocabulary not in _NAMES:  # Naming all features once is quicker than a few on every call.
+        _NAMES[vocabulary] = vocabulary.names()
+    names = _NAMES[vocabulary]
+    features = contributions(batch, model.states, path.tolist(), names, Contribution)
+    edge_features: list[list[Contribution]] = [[] for _ in features]
     if model.edges is not None:
         steps = np.roll(path, 1) * len(model.classes) + path
         steps[:1] = -1  # No step leads into the first token.
-        edge_features = _contributions(batch, model.edges, steps)
+        edge_features = contributions(batch, model.edges, steps.tolist(), names, Contribution)
     start, end, transition, triple = np.zeros((4, len(path)))
     start[:1] = model.start[path[:1]]
     end[-1:] = model.end[path[-1:]]
     transition[1:] = model.transitions[path[:-1], path[1:]]
     if model.triples is not None:
         triple[2:] = model.triples[path[:-2], path[1:-1], path[2:]]
-    features = _contributions(batch, model.states, path)
-    weights = np.array([model.intercept[path], start, end, transition, triple]).T.tolist()
-    tokens = zip(model.names(path), features, edge_features, weights, strict=True)
-    return [TokenExplanation(label, own, edges, *rest) for label, own, edges, rest in tokens]
-
-
-def _contributions(
-    batch: SequenceBatch, matrix: SparseRows, columns: Ints
-) -> list[list[Contribution]]:
-    """Return what each token's features add with their weights in its column, or none for -1."""
-    tokens, features, values = _entries(batch)
-    # Of each entry's row of weights, the one in its token's column counts.
-    candidates = matrix.take(features)
-    entries = candidates.rows
-    is_active = (candidates.indices == columns[tokens][entries]) & (candidates.data != 0)
-    entries = entries[is_active]
-    weights = candidates.data[is_active]
-    scores = values[entries] * weights
-    names, ranks = _names_and_ranks(batch.vocabulary)
-    order = np.lexsort((ranks[features[entries]], -np.abs(scores), tokens[entries]))
-    entries = entries[order]
-    fields = names[features[entries]], values[entries], weights[order], scores[order]
-    rows = zip(*(field.tolist() for field in fields), strict=True)
-    # The class's own constructor is written in Python, and takes twice as long.
-    contributions = list(map(tuple.__new__, repeat(Contribution), rows))
-    return list(split(contributions, tokens[entries].searchsorted(np.arange(len(columns) + 1))))
-
-
-def _entries(batch: SequenceBatch) -> tuple[Ints, Ints, Floats]:
-    """Return the token, the feature and the value of all that is not zero."""
-    tokens, features, values = TokenFeatures.of(batch, 0, batch.n_tokens).listed
-    rows, columns = np.nonzero(batch.dense)
-    values = np.ones(len(tokens)) if values is None else values
-    return (
-        np.concatenate([tokens, rows]),
-        np.concatenate([features, batch.vocabulary.n_sparse + columns]),
-        np.concatenate([values, batch.dense[rows, columns]]),
-    )
-
-
-def _names_and_ranks(vocabulary: Vocabulary) -> tuple[NDArray[np.object_], Ints]:
-    """Return each feature's name, and its place among the sorted names."""
-    if vocabulary not in _NAMES:
-        names = vocabulary.names()
-        order = sorted(range(len(names)), key=names.__getitem__)
-        _NAMES[vocabulary] = np.array(names, dtype=object), np.argsort(order)
-    return _NAMES[vocabulary]
+    weights = np.array([model.intercept[path], start, end, transition, triple]).tolist()
+    return list(map(TokenExplanation, model.names(path), features, edge_features, *weights))
 
 
 def _short_labels(explanation: Explanation) -> list[str]:
