@@ -105,20 +105,18 @@ class SpanDecoder:
         So a lower threshold only adds spans.
         """
         once_types = {self.types[kind] for kind in once}
-        lengths = np.diff(lattice.offsets).tolist()
         found = []
-        for candidates, length in zip(self.all_spans(lattice, threshold), lengths, strict=True):
+        for candidates in self.all_spans(lattice, threshold):
             spans = []
-            is_covered = bytearray(length)  # It is 1 at the tokens of the spans that are taken.
+            covered_tokens: set[int] = set()
             spent_types = set()
-            for span in sorted(candidates, key=lambda span: -span.probability):
-                start, stop, kind, _ = span
-                if kind in spent_types or is_covered.find(1, start, stop) >= 0:
-                    continue
-                spans.append(span)
-                is_covered[start:stop] = b"\1" * (stop - start)
-                if kind in once_types:
-                    spent_types.add(kind)
+            for span in sorted(candidates, key=lambda span: span.probability, reverse=True):
+                tokens = range(span.start, span.stop)
+                if span.type not in spent_types and covered_tokens.isdisjoint(tokens):
+                    spans.append(span)
+                    covered_tokens.update(tokens)
+                    if span.type in once_types:
+                        spent_types.add(span.type)
             found.append(sorted(spans))
         return found
 
