@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from skcrf._saving.container import CRFSUITE_SIGNATURE, compress, decompress, path_name, read_file
 from skcrf._saving.state import damaged
 from skcrf._saving.values import SavedEstimator, decode, encode, refusing_file
-from skcrf._text.model import check_tags
+from skcrf._text.model import check_layers
 from skcrf._utils.atomic import check_replaceable, replace_file
 from skcrf._utils.exports import public
 from skcrf._utils.pipelines import flat_steps
@@ -167,12 +167,9 @@ def _from_saved(saved: SavedEstimator) -> BaseEstimator:
         estimator = object.__new__(cls)
         estimator.__setstate__(state)
     if saved.kind == "SpanTagger" and "tagger_" in state:
-        for tagger in estimator.tagger_, *estimator.outer_taggers_:
-            steps = flat_steps(tagger)
-            has_own_features = len(steps) > 1 and tagger is not estimator.tagger_
-            if has_own_features or not (steps and hasattr(steps[-1], "classes_")):
-                raise damaged("tagger_", "must be a fitted estimator that labels tokens")
-            check_tags(steps[-1].classes_, estimator.types_)
+        from skcrf.estimators.span_tagger import text_model
+
+        check_layers(text_model(estimator))
     if lacking := signature(cls).parameters.keys() - vars(estimator).keys():
         raise damaged(min(lacking), "is missing")
     _set_requests(estimator, requests)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from skcrf._data.labels import class_array
 from skcrf._data.ragged import SequenceList
 from skcrf._data.spans import Span
-from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD, AtMostOnce
+from skcrf._models.chain.decisions import AtMostOnce
 from skcrf._models.chain.model import ChainModel, MEMMModel
 from skcrf._models.chain.prediction import Known, LatticeModel
 from skcrf._saving.container import CRFSUITE_SIGNATURE, decompress, path_name, read_file
@@ -22,7 +22,6 @@ from skcrf._saving.migrations import migrate
 from skcrf._saving.state import FORMAT, FORMAT_KEY, check_version, checked_part, damaged
 from skcrf._saving.values import SavedEstimator, decode, refusing_file
 from skcrf._text.pipeline import TokenPipeline, Transform
-from skcrf._utils.checks import check
 from skcrf._utils.exports import public
 from skcrf._utils.pipelines import flat_steps
 from skcrf._utils.typing import Floats, Label, Sequences, State
@@ -211,12 +210,8 @@ def _with_decisions(
 ) -> "TextModel":
     """Put the arguments of a call, where they are given, in the place of the saved ones."""
     if threshold is not None:
-        check("threshold", threshold, THRESHOLD)
         model = model._replace(threshold=threshold)
-    if at_most_once is not None:
-        check("at_most_once", at_most_once, AT_MOST_ONCE)
-        model = model._replace(at_most_once=at_most_once)
-    return model
+    return model if at_most_once is None else model._replace(at_most_once=at_most_once)
 
 
 def _from_format_2(tagger: object) -> Predictor:
@@ -257,34 +252,27 @@ def _migrated(saved: SavedEstimator) -> SavedEstimator:
 
 
 def _text_model(saved: SavedEstimator) -> "TextModel":
-    from skcrf._text.model import TextModel, check_state, check_tags
+    from skcrf._text.model import TextModel, check_layers, check_state
 
-    innermost = _fitted(saved, "tagger_")
+    innermost = _pipeline(_fitted(saved, "tagger_"))
     check_state(saved.state)
-    layers = []
-    for tagger in innermost, *cast(list[object], saved.state["outer_taggers_"]):
-        if not isinstance(tagger, SavedEstimator):
-            raise damaged("tagger_", "must be an estimator")
-        layers.append(_pipeline(tagger))
-    model = TextModel.of(layers[0], layers[1:], saved.state)
-    if any(layer.transforms for layer in model.outer):
-        raise damaged("outer_taggers_", "must have no steps of their own")
-    for layer in layers:
-        check_tags(layer.classes, model.types)
-    check("threshold", model.threshold, THRESHOLD)
-    check("at_most_once", model.at_most_once, AT_MOST_ONCE)
+    outer = list(map(_pipeline, cast(list[object], saved.state["outer_taggers_"])))
+    model = TextModel.of(innermost, outer, saved.state)
+    check_layers(model)
     return model
 
 
-def _pipeline(saved: SavedEstimator) -> TokenPipeline:
+def _pipeline(saved: object) -> TokenPipeline:
+    if not isinstance(saved, SavedEstimator):
+        raise damaged("tagger_", "must be an estimator")
     steps = flat_steps(saved)
     if not steps:
         raise damaged("steps", "must hold an estimator")
     chain = _chain(steps[-1])
-    pipeline = TokenPipeline(list(map(_transform, steps[:-1])), chain, chain.classes)
+    transforms = list(map(_transform, steps[:-1]))
     entries = steps[0].state | saved.state
-    pipeline.attributes = {name: entries[name] for name in entries if name.endswith("_")}
-    return pipeline
+    attributes = {name: entries[name] for name in entries if name.endswith("_")}
+    return TokenPipeline(transforms, chain, chain.classes, attributes)
 
 
 def _fitted(saved: SavedEstimator, key: str) -> object:

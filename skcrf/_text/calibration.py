@@ -34,20 +34,17 @@ class Calibration(NamedTuple):
     def fit(cls, probabilities: list[float], are_right: list[bool]) -> Self:
         """Return the likeliest correction. A unit normal prior keeps that of few spans slight."""
         from scipy.optimize import minimize  # A `Tagger` does without SciPy.
-        from scipy.special import expit, logit
+        from scipy.special import logit
 
         log_odds = logit(np.clip(probabilities, 1e-12, 1 - 1e-12))
-        inputs = np.column_stack([log_odds, np.ones(len(log_odds))])
-        targets = np.array(are_right, float)
-        unchanged = np.array([1.0, 0.0])
 
-        def objective(weights: Floats) -> tuple[float, Floats]:
-            scores = inputs @ weights
-            change = weights - unchanged
-            value = np.logaddexp(0, scores).sum() - targets @ scores + change @ change / 2
-            return value, (expit(scores) - targets) @ inputs + change
+        def objective(weights: Floats) -> float:
+            slope, intercept = weights
+            scores = slope * log_odds + intercept
+            loss = np.logaddexp(0, scores).sum() - scores @ are_right
+            return loss + ((slope - 1) ** 2 + intercept**2) / 2
 
-        return cls(*minimize(objective, unchanged, jac=True, bounds=_BOUNDS).x.tolist())
+        return cls(*minimize(objective, [1, 0], bounds=_BOUNDS).x.tolist())
 
 
 def check_calibration(saved: object) -> None:

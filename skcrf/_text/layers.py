@@ -7,12 +7,14 @@ A span's layer thus depends on what lies within it, so the model may be sure of 
 its layer. The span is in at most one, and so its probability is the sum of those in each.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from skcrf._data.labels import ANY
 from skcrf._data.spans import Chunk, Span, overlap_test
 from skcrf._utils.typing import Label
+
+# The spans that a layer chooses in a text, and those that it finds likely, which may overlap.
+Candidates = tuple[list[Span], list[Span]]
 
 MOST_LAYERS = 32  # Each costs a fit. Real annotations seldom have more than five.
 
@@ -48,14 +50,20 @@ def in_layers(spans: list[Chunk], overlaps: str, place: str) -> list[list[Chunk]
     return list(map(sorted, layers))
 
 
-def summed(layers: Iterable[Iterable[Span]]) -> list[Span]:
-    """Return each span once, with the sum of its probabilities in the layers."""
-    totals: defaultdict[tuple[int, int, Label], float] = defaultdict(float)
-    for layer in layers:
-        for key, probability in {span[:3]: span.probability for span in layer}.items():
-            totals[key] += probability
+def summed(layers: Iterable[Candidates], least: float) -> list[Span]:
+    """Sum each span's probability over the layers. Keep it if one chose it, or it has `least`."""
+    totals: dict[tuple[int, int, Label], float] = {}
+    chosen: set[tuple[int, int, Label]] = set()
+    for best, likely in layers:
+        chosen.update(span[:3] for span in best)
+        for key, probability in {span[:3]: span.probability for span in best + likely}.items():
+            totals[key] = totals.get(key, 0) + probability
     # Each layer is trained by itself, so together they may claim more than all. NaN stays NaN.
-    return [Span(*key, min(total, 1.0)) for key, total in totals.items()]
+    return [
+        Span(*key, min(total, 1.0))
+        for key, total in totals.items()
+        if key in chosen or total >= least
+    ]
 
 
 def settled(

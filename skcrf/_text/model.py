@@ -9,8 +9,8 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from itertools import chain, zip_longest
-from typing import NamedTuple, Self, TypeAlias, cast
+from itertools import chain, repeat, zip_longest
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -18,18 +18,23 @@ from skcrf._data.labels import ANY, checked_classes
 from skcrf._data.ragged import SequenceList, is_ordered, rereadable
 from skcrf._data.spans import Chunk, Span, tags_to_spans
 from skcrf._data.tags import STRICT_SCHEMES
+from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD
+from skcrf._models.chain.layout import Lattice
 from skcrf._models.chain.prediction import LatticeModel
 from skcrf._saving.state import checked_part, damaged
 from skcrf._text._tokens import in_characters
 from skcrf._text.alignment import GivenSpans, known_tags, read_spans
 from skcrf._text.calibration import Calibration, check_calibration
 from skcrf._text.columns import Pattern, checked_patterns, with_columns
-from skcrf._text.layers import settled, summed
+from skcrf._text.layers import Candidates, settled, summed
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._text.tagged import TaggedText, TaggedTexts
 from skcrf._text.tokenizer import TOKENIZER, Offsets, TokenizedText, Tokenizer, tokenize
 from skcrf._utils.checks import FLAG, check
 from skcrf._utils.typing import Floats, Label, LabelSequences, Sequences, State
+
+if TYPE_CHECKING:
+    from skcrf._text.pipeline import Labeller
 
 Known: TypeAlias = GivenSpans | LabelSequences | None
 TypeProbabilities: TypeAlias = list[tuple[list[Offsets], Floats]]
@@ -51,7 +56,7 @@ class TextModel(NamedTuple):
     """What a fitted `SpanTagger` predicts with. Its docstring describes most of the fields.
 
     `pipeline` makes the features, and labels the innermost layer. Each of `outer` is the labeller
-    of a further layer. Whoever sets `threshold` or `at_most_once` must check it.
+    of a further layer.
     """
 
     pipeline: TokenPipeline
@@ -75,6 +80,10 @@ class TextModel(NamedTuple):
 
     def predict_spans(self, texts: Iterable[object], known: Known = None) -> TaggedTexts:
         """Return the spans of each text."""
+        # They may have been set since `fit`, which checked the earlier values.
+        check("threshold", self.threshold, THRESHOLD)
+        check("at_most_once", self.at_most_once, AT_MOST_ONCE)
+        check_decisions(self.pipeline.labeller, self.threshold, self.at_most_once)
         tokenized = self.tokenize(texts)
         once = self._once()
         tags, fixed = self._read_known(known, tokenized, once)
@@ -87,11 +96,13 @@ class TextModel(NamedTuple):
             threshold = calibration.inverse(threshold)
 
         if self.outer:
-            found = self._nested_spans(X, tags, threshold, once)
+            found = self._nested_spans(X, tags, threshold)
         else:
-            found = _token_spans(self.pipeline, X, tags, threshold, once)
+            # A type may have no tag, as when all its spans had a weight of 0.
+            learned = once and sorted(_types_in(self.pipeline.classes) & set(map(str, once)))
+            found = _token_spans(self.pipeline.labeller, X, tags, threshold, learned)
         if calibration:
-            found = ([Span(*span[:3], calibration(span[3])) for span in own] for own in found)
+            found = [[Span(*span[:3], calibration(span[3])) for span in own] for own in found]
         type_of = {str(kind): kind for kind in self.types}
         spans = [
             in_characters(own, starts, stops, type_of)
@@ -114,20 +125,18 @@ class TextModel(NamedTuple):
         if not tokenized:
             return []
         X = self.features(tokenized)
-        by_layer = []
+        columns = list(map(str, self.types))
+        tables = [np.zeros((len(text.starts), len(columns))) for text in tokenized]
         for layer in self.layers:
-            types_of_tags = np.array([str(tag)[2:] for tag in layer.classes])
-            has_type = types_of_tags[:, None] == np.array(list(map(str, self.types)), str)
-            by_layer.append([own @ has_type for own in layer.labeller.predict_proba(X)])
-        # Rounding can take a sum of probabilities above 1.
-        by_text = [np.max(layers, axis=0).clip(max=1) for layers in zip(*by_layer, strict=True)]
+            has_type = np.array([[str(tag)[2:] == own for own in columns] for tag in layer.classes])
+            for table, marginals in zip(tables, layer.labeller.predict_proba(X), strict=True):
+                table.clip(marginals @ has_type, 1, out=table)  # Rounding can take a sum above 1.
         if self.outer:  # A token is at least as likely to have a type as a span around it is.
-            columns = list(map(str, self.types))
-            for table, spans in zip(by_text, self._nested_spans(X, None, 0.5, []), strict=True):
+            for table, spans in zip(tables, self._nested_spans(X, None, 0.5), strict=True):
                 for start, stop, kind, probability in spans:
                     cells = table[start:stop, columns.index(str(kind))]
                     cells.clip(min=probability, out=cells)
-        return list(zip([text.offsets for text in tokenized], by_text, strict=True))
+        return list(zip([text.offsets for text in tokenized], tables, strict=True))
 
     def tokenize(self, texts: Iterable[object]) -> list[TokenizedText]:
         return tokenize(texts, self.tokenizer)
@@ -160,32 +169,18 @@ class TextModel(NamedTuple):
         return cast(LabelSequences, known_tags(texts, evidence, self.pipeline.classes)), fixed
 
     def _nested_spans(
-        self,
-        X: Iterable[object],
-        known: LabelSequences | None,
-        threshold: float | None,
-        once: Collection[Label],
-    ) -> Iterable[Iterable[Span]]:
-        """Yield the spans of tokens that reach `threshold` in all the layers together.
+        self, X: Iterable[object], known: LabelSequences | None, threshold: float | None
+    ) -> Sequence[list[Span]]:
+        """Return the spans of tokens that reach `threshold` in all the layers together.
 
         Without one, they are those of each layer's best labelling, and any that reach a half.
         """
-        best = []
-        likely = []
-        for layer, own_known in zip_longest(self.layers, [known]):
-            # A user's own labeller cannot list spans that overlap, so only its choice is summed.
-            model = getattr(layer.labeller, "_fitted", layer.labeller)
-            if threshold is None or not isinstance(model, LatticeModel):
-                best.append(_token_spans(layer, X, own_known, threshold, once))
-            if isinstance(model, LatticeModel):
-                likely.append(model.all_spans(cast(Sequences, X), own_known, _LEAST_SUMMED))
+        by_layer = [
+            _candidates(layer.labeller, X, own_known, threshold)
+            for layer, own_known in zip_longest(self.layers, [known])
+        ]
         least = 0.5 if threshold is None else threshold
-        for text in range(len((best or likely)[0])):
-            chosen = [layer[text] for layer in best]
-            layers = zip_longest(chosen, [layer[text] for layer in likely], fillvalue=())
-            spans = summed(chain(*pair) for pair in layers)
-            keys = {span[:3] for span in chain(*chosen)}
-            yield [span for span in spans if span[:3] in keys or span.probability >= least]
+        return [summed(layers, least) for layers in zip(*by_layer, strict=True)]
 
     def _once(self) -> Collection[Label]:
         """Return the types that a text may have only once."""
@@ -201,25 +196,39 @@ class TextModel(NamedTuple):
         return list(self.at_most_once)
 
 
+def _candidates(
+    labeller: "Labeller", X: Iterable[object], known: LabelSequences | None, threshold: float | None
+) -> list[Candidates]:
+    """Return what one of several layers finds in each text, from a single scoring."""
+    model = getattr(labeller, "_fitted", labeller)
+    if not isinstance(model, LatticeModel):  # A user's own labeller gives only its choice.
+        return [(own, []) for own in _token_spans(labeller, X, known, threshold, [])]
+    decoder = model._span_decoder
+
+    def ask(lattice: Lattice) -> Iterable[Candidates]:
+        best: Iterable[list[Span]] = repeat([])
+        if threshold is None:
+            best = decoder.best_spans(lattice, set(), model.by_marginals)
+        return zip(best, decoder.all_spans(lattice, _LEAST_SUMMED), strict=False)
+
+    return model._ask(model.read(cast(Sequences, X)), known, ask)
+
+
 def _token_spans(
-    layer: TokenPipeline,
+    labeller: "Labeller",
     X: Iterable[object],
     known: LabelSequences | None,
     threshold: float | None,
     once: Collection[Label],
-) -> Sequence[Iterable[Span]]:
+) -> Sequence[list[Span]]:
     """Return the spans of tokens that one layer finds in each text."""
-    labeller = layer.labeller
-    if not hasattr(labeller, "predict_spans"):
-        check_decisions(labeller, threshold, once)
-        tags = labeller.predict(X) if known is None else labeller.predict(X, known)
-        return [[Span(*span, math.nan) for span in tags_to_spans(own)] for own in tags]
-    # A type may have no tag in a layer, as when all its spans had a weight of 0.
-    learned_once = once and sorted(_types_in(layer.classes).intersection(map(str, once)))
-    options = {"known": known, "threshold": threshold, "at_most_once": learned_once or None}
     # A user's own labeller need not take the options that are not in use.
+    options = {"known": known, "threshold": threshold, "at_most_once": once or None}
     given = {name: value for name, value in options.items() if value is not None}
-    return labeller.predict_spans(X, **given)
+    if hasattr(labeller, "predict_spans"):
+        return labeller.predict_spans(X, **given)
+    tags = labeller.predict(X, **given)
+    return [[Span(*span, math.nan) for span in tags_to_spans(own)] for own in tags]
 
 
 def check_decisions(labeller: object, threshold: float | None, at_most_once: object) -> None:
@@ -249,10 +258,15 @@ def check_state(state: State) -> None:
     check_calibration(state.get("calibration_", False))
 
 
-def check_tags(tags: Iterable[object], types: list[Label]) -> None:
-    """Check that a saved `SpanTagger` would predict no type but its own."""
-    if not _types_in(tags) <= set(map(str, types)):
-        raise damaged("types_", "must have the type of each tag")
+def check_layers(model: TextModel) -> None:
+    """Check that a saved `SpanTagger` can predict, and no type but its own."""
+    if any(layer.transforms for layer in model.outer):
+        raise damaged("outer_taggers_", "must have no steps of their own")
+    for layer in model.layers:
+        if not len(layer.classes):
+            raise damaged("tagger_", "must be a fitted estimator that labels tokens")
+        if not _types_in(layer.classes) <= set(map(str, model.types)):
+            raise damaged("types_", "must have the type of each tag")
 
 
 def _types_in(tags: Iterable[object]) -> set[str]:

@@ -1,6 +1,7 @@
 """A fitted tagger of tokens as its steps, whether scikit-learn's objects or a file gave them."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from skcrf._data.ragged import SequenceList
@@ -22,6 +23,7 @@ if TYPE_CHECKING:  # Making the class would slow the start of a `Tagger`.
         def predict_spans(self) -> Callable[..., SequenceList[list[Span]]]: ...
 
 
+@dataclass
 class TokenPipeline:
     """The `transforms` turn tokens into features, to which the `labeller` gives its `classes`.
 
@@ -29,13 +31,10 @@ class TokenPipeline:
     columns a token has.
     """
 
-    def __init__(
-        self, transforms: list[Transform], labeller: "Labeller", classes: list[Label]
-    ) -> None:
-        self.transforms = transforms
-        self.labeller = labeller
-        self.classes = classes
-        self.attributes: State = {}
+    transforms: list[Transform]
+    labeller: "Labeller"
+    classes: list[Label]
+    attributes: State = field(default_factory=dict)
 
     def features(self, X: Iterable[object]) -> Iterable[object]:
         """Return what the labeller takes for these sequences of tokens."""

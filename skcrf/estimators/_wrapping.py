@@ -46,7 +46,7 @@ class Wrapper(VersionedState, BaseEstimator):
 
 def opened_steps(estimator: BaseEstimator) -> list[BaseEstimator]:
     """Open Pipelines and searches, which pass on only scikit-learn's own methods."""
-    steps = flat_steps(estimator)
+    steps = flat_steps(estimator) or [estimator]  # A Pipeline may have no step that acts.
     if _is_search(steps[-1]):
         search = steps.pop()
         steps += opened_steps(getattr(search, "best_estimator_", search.estimator))

@@ -11,8 +11,8 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from skcrf._data.labels import ANY
-from skcrf._data.ragged import iter_sequences, rereadable
+from skcrf._data.labels import ANY, per_token, read_weights
+from skcrf._data.ragged import rereadable
 from skcrf._data.spans import Chunk, GivenSpan, Span, judged
 from skcrf._data.tags import STRICT_SCHEMES, check_some_entity
 from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD, AtMostOnce
@@ -24,9 +24,9 @@ from skcrf._text.model import Known, TextModel, TypeProbabilities, check_decisio
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._text.tagged import TaggedTexts
 from skcrf._text.tokenizer import TOKENIZER, Tokenizer, read_texts, tokenize
-from skcrf._utils.checks import FLAG, NOT_NEGATIVE, Rule, check, check_all, one_of
+from skcrf._utils.checks import FLAG, Rule, check, check_all, one_of
 from skcrf._utils.exports import public
-from skcrf._utils.typing import Label, State
+from skcrf._utils.typing import Floats, Label, State
 from skcrf.estimators._wrapping import Wrapper, opened_steps, weight_parameter
 from skcrf.estimators.crf import CRFClassifier
 from skcrf.features import SequenceBatch, TokenFeaturizer
@@ -190,29 +190,31 @@ class SpanTagger(Wrapper):
         scheme = getattr(labeller, "constraints", None)
         if not isinstance(scheme, str) or scheme not in STRICT_SCHEMES:
             scheme = "bio"
-        innermost, *outer = as_tags(tokenized, given, scheme, self.overlaps)
-        check_some_entity({"O"} | _known_tags(innermost, weights))
-        outer = [tags for tags in outer if _known_tags(tags, weights) - {"O"}]
+        layers = as_tags(tokenized, given, scheme, self.overlaps)
+        check_some_entity({"O"} | _known_tags(layers[0], weights))
+        layers = [tags for tags in layers if _known_tags(tags, weights) - {"O"}]
 
         class_weight = getattr(labeller, "class_weight", None)
-        layer_tags = [_known_tags(tags, weights) for tags in (innermost, *outer)]
 
-        def set_class_weight(own: BaseEstimator, layer: int) -> None:
+        def set_class_weight(own: BaseEstimator, tags: list[list[object]]) -> None:
             """A CRF refuses a weight for a tag that it lacks, but another layer may have that."""
             if isinstance(class_weight, Mapping):
-                foreign = set().union(*layer_tags) - layer_tags[layer]
+                foreign = set().union(*(_known_tags(other, weights) for other in layers))
+                foreign -= _known_tags(tags, weights)
                 own.class_weight = {k: v for k, v in class_weight.items() if k not in foreign}
 
-        set_class_weight(labeller, 0)
+        innermost, *outer = layers
+        set_class_weight(labeller, innermost)
         weighted = {} if sample_weight is None else {weight_parameter(tagger): weights}
         tagger.fit(tokens, innermost, **weighted)
         pipeline = token_pipeline(tagger)
         X = rereadable(pipeline.features(tokens)) if outer else None
         weighted = {} if sample_weight is None else {"sample_weight": weights}
-        outer_taggers = [clone(pipeline.labeller, safe=False) for _ in outer]
-        for layer, (outer_tagger, tags) in enumerate(zip(outer_taggers, outer, strict=True), 1):
-            set_class_weight(outer_tagger, layer)
-            outer_tagger.fit(X, tags, **weighted)
+        outer_taggers = []
+        for tags in outer:
+            outer_taggers.append(clone(pipeline.labeller, safe=False))
+            set_class_weight(outer_taggers[-1], tags)
+            outer_taggers[-1].fit(X, tags, **weighted)
         # This is one step, so that an interruption cannot leave parts of two models.
         self.__dict__.update(
             tagger_=tagger,
@@ -314,7 +316,7 @@ class SpanTagger(Wrapper):
             It is 0 if no span is true and none is predicted.
         """
         pairs = _judged_spans(text_model(self), texts, spans)
-        weights = np.array(_read_weights(sample_weight, len(pairs)))
+        weights = _read_weights(sample_weight, len(pairs))
         # F1 is twice the right spans, over the true and the predicted ones together.
         right = weights @ [len(true & {span[:3] for span in found}) for true, found in pairs]
         total = weights @ [len(true) + len(found) for true, found in pairs]
@@ -382,9 +384,6 @@ def text_model(tagger: SpanTagger) -> TextModel:
     """Return the model of a fitted tagger, with its `threshold` and `at_most_once` as they are."""
     if not hasattr(tagger, "tagger_"):  # scikit-learn's own check is too slow for every call.
         check_is_fitted(tagger)
-    # They may have been set since `fit`, which checked the earlier values.
-    check("threshold", tagger.threshold, THRESHOLD)
-    check("at_most_once", tagger.at_most_once, AT_MOST_ONCE)
     outer = list(map(token_pipeline, tagger.outer_taggers_))
     return TextModel.of(token_pipeline(tagger.tagger_), outer, tagger.__dict__)
 
@@ -412,16 +411,12 @@ def _judged_spans(
     return list(map(judged, read_spans(spans, texts), model.predict_spans(texts)))
 
 
-def _known_tags(tags: Iterable[Iterable[object]], weights: list[float]) -> set[str]:
+def _known_tags(tags: Iterable[Iterable[object]], weights: Floats) -> set[str]:
     return {tag for tag in set().union(*compress(tags, weights)) if isinstance(tag, str)}
 
 
-def _read_weights(sample_weight: Iterable[float] | None, n_texts: int) -> list[float]:
+def _read_weights(sample_weight: Iterable[float] | None, n_texts: int) -> Floats:
     if sample_weight is None:
-        return [1.0] * n_texts
-    weights = list(iter_sequences(sample_weight, "sample_weight"))
-    if len(weights) != n_texts:
-        raise ValueError(f"There are {n_texts} texts but {len(weights)} entries in sample_weight.")
-    for index, weight in enumerate(weights):
-        check(f"sample_weight[{index}]", weight, NOT_NEGATIVE)
-    return weights
+        return np.ones(n_texts)
+    lengths = [1] * n_texts  # A text has one weight, as a single token would.
+    return per_token(read_weights(sample_weight, lengths), lengths)

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skcrf import ANY, CRFClassifier, HMMClassifier, Span, SpanTagger, TaggedText
+from skcrf._models.chain.model import ChainModel
 from skcrf.features import TokenFeaturizer
 from skcrf.metrics import entity_errors, entity_f1_score
 from tests.text.helpers import bare, copies, marked
@@ -91,6 +92,16 @@ def test_the_features_are_made_once_for_all_layers():
     calls.clear()
     tagger.predict(TEXTS)
     assert calls == [1]
+
+
+@pytest.mark.parametrize("threshold", [None, 0.3])
+def test_each_layer_is_scored_once(threshold, monkeypatch):
+    tagger = SpanTagger(threshold=threshold).fit(TEXTS, SPANS)
+    lattices = ChainModel.lattices
+    calls = []
+    monkeypatch.setattr(ChainModel, "lattices", lambda *given: calls.append(1) or lattices(*given))
+    assert tagger.score(TEXTS, SPANS) == 1
+    assert len(calls) == 3
 
 
 def test_longest_keeps_the_outermost():

@@ -136,12 +136,6 @@ class LatticeModel(TokenModel, ABC):
 
         return model._ask(model.read(X), known, ask, has_once_rule=bool(once))
 
-    def all_spans(self, X: Sequences, known: Known, threshold: float) -> SequenceList[list[Span]]:
-        """Return the spans that have at least this probability, also those that overlap."""
-        return self._ask(
-            self.read(X), known, lambda lattice: self._span_decoder.all_spans(lattice, threshold)
-        )
-
     def sample(
         self, X: Sequences, n_samples: int, rng: "np.random.Generator", known: Known = None
     ) -> SequenceList[list[list[Label]]]:
