@@ -37,7 +37,8 @@ def exported(model: ChainModel) -> bytes:
     n_labels = len(model.classes)
     order = np.arange(n_labels) if model.precedence is None else model.precedence
     labels = [encoded_label(model.classes[i]) for i in order]
-    row_of, states = _merged(model.vocabulary, model.states)
+    row_of = _rows_by_name(model.vocabulary)
+    states = model.states
 
     start = np.nan_to_num(model.start, neginf=_FORBIDDEN_END)
     end = np.nan_to_num(model.end, neginf=_FORBIDDEN_END)
@@ -97,29 +98,18 @@ def _attributes(vocabulary: Vocabulary) -> list[bytes]:
     return [(prefix + text).encode(errors="surrogatepass") for prefix, text in names]
 
 
-def _merged(vocabulary: Vocabulary, states: SparseRows) -> tuple[dict[bytes, int], SparseRows]:
-    """Return the row of each of CRFsuite's names, and the weights in those rows.
-
-    Two of our features may get one name, as ``{"a:b": "c"}`` and ``{"a": "b:c"}`` do. That is
-    refused unless their weights are equal.
-    """
-
-    def weights(feature: int) -> tuple[list[int], list[float]]:
-        row = slice(*states.indptr[feature : feature + 2])
-        return states.indices[row].tolist(), states.data[row].tolist()
-
-    firsts: dict[bytes, int] = {}
+def _rows_by_name(vocabulary: Vocabulary) -> dict[bytes, int]:
+    """Return the feature that has each of CRFsuite's names."""
+    row_of: dict[bytes, int] = {}
     for feature, name in enumerate(_attributes(vocabulary)):
         if b"\0" in name:
             what = f"the feature {vocabulary.names([feature])[0]!r}, since names end at a NUL"
             raise _refusal(what, "Replace that character in X, and fit again.")
-        first = firsts.setdefault(name, feature)
-        if first != feature and weights(first) != weights(feature):
-            one, other = vocabulary.names([first, feature])
+        if row_of.setdefault(name, feature) != feature:  # as with {"a:b": "c"} and {"a": "b:c"}
+            one, other = vocabulary.names([row_of[name], feature])
             what = f"both {one!r} and {other!r}, which it names {name.decode(errors='replace')!r}"
             raise _refusal(what, "Rename a key of one of them in X, and fit again.")
-    rows = np.fromiter(firsts.values(), np.intp)
-    return {name: row for row, name in enumerate(firsts)}, states.take(rows)
+    return row_of
 
 
 def _bias(model: ChainModel) -> tuple[bytes, float]:
