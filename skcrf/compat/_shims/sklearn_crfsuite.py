@@ -1,9 +1,5 @@
-"""Installs skcrf's module of this name, in a worker that has its parent's ``sys.path``."""
+"""Stands for the package of this name, once `install` has put its folder on ``sys.path``."""
 
-import sys
-from importlib import import_module
+from skcrf.compat import _alias
 
-from skcrf.compat import install
-
-sys.modules[__name__] = import_module(f"skcrf.compat.{__name__}")
-install()
+_alias(__name__)
