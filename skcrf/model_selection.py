@@ -80,16 +80,12 @@ def cross_val_predict_proba(
     )
 
     # Custom folds may keep a label out of every training set.
-    classes_by_fold = [fold_classes for fold_classes, _ in results]
-    classes = sorted(set(labels_of_y).union(*classes_by_fold))
-    column_of = {label: column for column, label in enumerate(classes)}
-    marginals = SequenceList(np.zeros(0) for _ in X)  # Each is replaced, in the order of the folds.
-    for (_, test), (fold_classes, fold_marginals) in zip(folds, results, strict=True):
-        columns = [column_of[label] for label in fold_classes]
-        for index, probabilities in zip(test, fold_marginals, strict=True):
-            marginals[index] = np.zeros((len(probabilities), len(classes)))
-            marginals[index][:, columns] = probabilities
-    return marginals
+    classes = sorted(set(labels_of_y).union(*(fold_classes for fold_classes, _ in results)))
+    marginals = []
+    for fold_classes, fold_marginals in results:
+        is_same = np.array([[own == label for label in classes] for own in fold_classes], float)
+        marginals += [probabilities @ is_same for probabilities in fold_marginals]
+    return SequenceList(marginals[place] for place in np.argsort(tested))
 
 
 def _fit_and_predict(

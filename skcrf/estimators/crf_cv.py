@@ -1,7 +1,6 @@
 """A chain CRF that chooses its own penalties."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from skcrf._data.ragged import fold_params
 from skcrf._models.chain.constraints import checked_steps
 from skcrf._models.chain.model import ChainModel
 from skcrf._models.chain.recording import in_pieces
-from skcrf._models.chain.search import Fold, SearchSpecification, SearchTrainer
+from skcrf._models.chain.search import SearchSpecification, SearchTrainer
 from skcrf._models.chain.specification import ClassWeight, Constraints, EdgeFeatures
 from skcrf._models.trainer import Fitted
 from skcrf._models.training_set import TrainingSet, read_all
@@ -119,13 +118,28 @@ constraints, decode, class_weight, n_jobs
         """
         check_all({"scoring": self.scoring, "verbose": self.verbose}, {"scoring": _SCORING})
         specification = SearchSpecification(**self._parameters_but("cv", "scoring", "verbose"))
-        scorer = get_scorer(self.scoring) if isinstance(self.scoring, str) else self.scoring
+        scoring = CRFClassifier.score if self.scoring is None else self.scoring
+        scorer: Callable[..., float] = scoring if callable(scoring) else get_scorer(scoring)
+        shared = self._parameters_but("c1s", "c2s", "cv", "scoring", "verbose")
+
+        def score(
+            fold: int, held: TrainingSet, fitted: Fitted[ChainModel], penalties: dict[str, float]
+        ) -> float:
+            crf = CRFClassifier(**(shared | penalties))._set_fitted(fitted)
+            held_metadata = fold_params(metadata, held.positions, len(data.batch))
+            value = scorer(crf, held.batch, held.labels.to_lists(), **held_metadata)
+            if not np.isfinite(value):
+                raise ValueError(f"scoring gave {value} at {penalties}, so none is best.")
+            if self.verbose:
+                print(f"fold {fold}, {penalties}: {value:.4f}", flush=True)
+            return value
+
         with fitting(self, specification, (X, y, sample_weight)) as fit:
             data = read_all(*fit.inputs)
-            metadata = {} if sample_weight is None else {"sample_weight": data.weights}
-            metadata = self._routed_to_scorer(metadata, groups, params)
-            folds = partial(self._folds, scorer or CRFClassifier.score, metadata, groups)
-            fit.solve(SearchTrainer(specification, data, fit.threads, fit.rng, folds))
+            weights = {} if sample_weight is None else {"sample_weight": data.weights}
+            metadata = self._routed_to_scorer(weights, groups, params)
+            folds = self._splits(data, groups)
+            fit.solve(SearchTrainer(specification, data, fit.threads, fit.rng, folds, score))
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -154,31 +168,6 @@ constraints, decode, class_weight, n_jobs
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
         return weights
-
-    def _folds(
-        self,
-        scorer: Callable[..., float],
-        metadata: Mapping[str, object],
-        groups: ArrayLike | None,
-        data: TrainingSet,
-    ) -> Iterator[Fold]:
-        """Yield the sequences that each fold trains on, and its way to score a fit."""
-
-        def score(
-            number: int, held: TrainingSet, fitted: Fitted[ChainModel], penalties: dict[str, float]
-        ) -> float:
-            shared = self._parameters_but("c1s", "c2s", "cv", "scoring", "verbose")
-            crf = CRFClassifier(**(shared | penalties))._set_fitted(fitted)
-            held_metadata = fold_params(metadata, held.positions, len(data.batch))
-            value = scorer(crf, held.batch, held.labels.to_lists(), **held_metadata)
-            if not np.isfinite(value):
-                raise ValueError(f"scoring gave {value} at {penalties}, so none is best.")
-            if self.verbose:
-                print(f"fold {number}, {penalties}: {value:.4f}", flush=True)
-            return value
-
-        for number, (train, test) in enumerate(self._splits(data, groups), 1):
-            yield Fold(train, partial(score, number, test))
 
     def _splits(
         self, data: TrainingSet, groups: ArrayLike | None

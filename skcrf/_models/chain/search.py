@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import ClassVar, NamedTuple, cast
+from typing import ClassVar, cast
 
 import numpy as np
 from numpy.random import RandomState
@@ -19,7 +19,6 @@ from skcrf._models.trainer import Fitted, Run, Trainer
 from skcrf._models.training_set import TrainingSet
 from skcrf._optimize.path import PenaltyPath
 from skcrf._utils.checks import NOT_NEGATIVE, Rule, is_flat
-from skcrf._utils.typing import Floats
 
 _PENALTIES = Rule(
     lambda values: (
@@ -50,15 +49,12 @@ class SearchSpecification(ChainSpecification):
         return None
 
 
-class Fold(NamedTuple):
-    """The sequences to train on, and how to score a fit on them, given with its penalties."""
-
-    train: TrainingSet
-    score: Callable[[Fitted[ChainModel], dict[str, float]], float]
-
-
 class SearchTrainer(Trainer[ChainModel]):
-    """Within a fold, each run starts from the weights and the solver's history of the last."""
+    """Within a fold, each run starts from the weights and the solver's history of the last.
+
+    Each of `folds` has the sequences to train on, and those that are held out. `score` takes the
+    fold's number, the latter sequences, a fit and its penalties.
+    """
 
     def __init__(
         self,
@@ -66,31 +62,32 @@ class SearchTrainer(Trainer[ChainModel]):
         data: TrainingSet,
         threads: Threads,
         rng: RandomState,
-        folds: Callable[[TrainingSet], Iterable[Fold]],
+        folds: Iterable[tuple[TrainingSet, TrainingSet]],
+        score: Callable[..., float],
     ) -> None:
-        weighted = data.with_weight()
-        classes = weighted.labels.training_classes()
+        self._data = data.with_weight()
+        classes = self._data.labels.training_classes()
         specification.check_classes(classes)  # One fold alone may lack entities, but not all.
-        checked_steps(specification.constraints, classes, weighted)
+        checked_steps(specification.constraints, classes, self._data)
         pairs = product(specification.c1s, specification.c2s)
         self._grid = [{"c1": float(c1), "c2": float(c2)} for c1, c2 in pairs]
         # One choice of coordinates serves the whole grid, so it must suit an L1 penalty if any has.
         self._specification = replace(specification, c1=max(specification.c1s))
-        self._data = data
         self._threads = threads
         self._rng = rng
         self._folds = folds
+        self._score = score
 
     def runs(self, earlier: ChainModel | None) -> Iterator[Run[ChainModel]]:
         scores = []
         sizes = []
-        for fold in self._folds(self._data):
+        for number, (train, held) in enumerate(self._folds, 1):
             scores.append(np.zeros(len(self._grid)))
             sizes.append(np.zeros(len(self._grid)))
-            for index, run in self._path(fold.train.with_weight()):
+            for index, run in self._path(train.with_weight()):
                 yield run
                 fitted = run.fitted()
-                scores[-1][index] = fold.score(fitted, self._grid[index])
+                scores[-1][index] = self._score(number, held, fitted, self._grid[index])
                 weights = cast(ChainModel, fitted.model).vector()
                 sizes[-1][index] = np.count_nonzero(np.nan_to_num(weights, neginf=0))
         if not scores:
@@ -99,7 +96,16 @@ class SearchTrainer(Trainer[ChainModel]):
         best = int(means.argmax())
         c1, c2 = self._grid[best].values()
         self._attributes = {
-            "cv_results_": _cv_results(self._grid, scores, sizes),
+            "cv_results_": {
+                "params": self._grid,
+                "param_c1": np.array([candidate["c1"] for candidate in self._grid]),
+                "param_c2": np.array([candidate["c2"] for candidate in self._grid]),
+                **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
+                "mean_test_score": means,
+                "std_test_score": np.std(scores, axis=0),
+                "rank_test_score": 1 + np.sum(means > means[:, None], axis=1, dtype=np.int32),
+                "mean_active_weights": np.mean(sizes, axis=0),
+            },
             "best_index_": best,
             "best_params_": self._grid[best],
             "best_score_": float(means[best]),
@@ -107,7 +113,7 @@ class SearchTrainer(Trainer[ChainModel]):
             "c2_": c2,
         }
         chosen = replace(self._specification, c1=c1, c2=c2)
-        self._refit = ChainTrainer(chosen, self._data.with_weight(), self._threads, self._rng)
+        self._refit = ChainTrainer(chosen, self._data, self._threads, self._rng)
         yield from self._refit.runs(None)
 
     def finish(self, last: Run[ChainModel]) -> Fitted[ChainModel]:
@@ -126,22 +132,6 @@ class SearchTrainer(Trainer[ChainModel]):
             c1, c2 = self._grid[index].values()
             problem = penalty.problem(loss, c1, c2)
             yield index, Run(path.iterates(problem), parametrization.model, penalty.multiplicity)
-
-
-def _cv_results(
-    grid: list[dict[str, float]], scores: list[Floats], sizes: list[Floats]
-) -> dict[str, object]:
-    """Return the table of a grid search. `scores` and `sizes` have an array for each fold."""
-    means = np.mean(scores, axis=0)
-    return {
-        "params": grid,
-        **{f"param_{name}": np.array([one[name] for one in grid]) for name in ("c1", "c2")},
-        **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
-        "mean_test_score": means,
-        "std_test_score": np.std(scores, axis=0),
-        "rank_test_score": 1 + np.sum(means > means[:, None], axis=1, dtype=np.int32),
-        "mean_active_weights": np.mean(sizes, axis=0),
-    }
 
 
 def _neighbours_in_turn(grid: list[dict[str, float]]) -> list[int]:
