@@ -50,14 +50,13 @@ def in_layers(spans: list[Chunk], overlaps: str, place: str) -> list[list[Chunk]
     return list(map(sorted, layers))
 
 
-def summed(layers: Iterable[Candidates], least: float) -> list[Span]:
+def summed(layers: Collection[Candidates], least: float) -> list[Span]:
     """Sum each span's probability over the layers. Keep it if one chose it, or it has `least`."""
     totals: dict[tuple[int, int, Label], float] = {}
-    chosen: set[tuple[int, int, Label]] = set()
     for best, likely in layers:
-        chosen.update(span[:3] for span in best)
         for key, probability in {span[:3]: span.probability for span in best + likely}.items():
             totals[key] = totals.get(key, 0) + probability
+    chosen = {span[:3] for best, _ in layers for span in best}
     # Each layer is trained by itself, so together they may claim more than all. NaN stays NaN.
     return [
         Span(*key, min(total, 1.0))
