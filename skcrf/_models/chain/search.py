@@ -50,11 +50,7 @@ class SearchSpecification(ChainSpecification):
 
 
 class SearchTrainer(Trainer[ChainModel]):
-    """Within a fold, each run starts from the weights and the solver's history of the last.
-
-    Each of `folds` has the sequences to train on, and those that are held out. `score` takes the
-    fold's number, the latter sequences, a fit and its penalties.
-    """
+    """Within a fold, each run starts from the weights and the solver's history of the last."""
 
     def __init__(
         self,
@@ -65,6 +61,10 @@ class SearchTrainer(Trainer[ChainModel]):
         folds: Iterable[tuple[TrainingSet, TrainingSet]],
         score: Callable[..., float],
     ) -> None:
+        """Each of `folds` has the sequences to train on, and those that are held out.
+
+        `score` takes the fold's number, the latter sequences, a fit and its penalties.
+        """
         self._data = data.with_weight()
         classes = self._data.labels.training_classes()
         specification.check_classes(classes)  # One fold alone may lack entities, but not all.

@@ -94,11 +94,12 @@ class MarkovModel(LatticeModel):
         """Return a new table of these tokens' numeric features."""
         n_sparse = self.vocabulary.n_sparse
         values = batch.dense[tokens, self.is_numeric[n_sparse:]]
-        if not n_sparse:
+        sparse_features = np.flatnonzero(self.is_numeric[:n_sparse])
+        if not len(sparse_features):
             return values
         # The rows' bounds alone select the tokens, since they index all the entries.
         rows = batch._with(indptr=batch.indptr[tokens.start : tokens.stop + 1])
-        return np.hstack([as_table(rows, np.flatnonzero(self.is_numeric[:n_sparse])), values])
+        return np.hstack([as_table(rows, sparse_features), values])
 
     def _n_unseen(self, batch: SequenceBatch) -> Ints:
         """Count each sequence's unseen features, and its flags that are neither 0 nor 1."""
