@@ -19,6 +19,7 @@ from skcrf._models.trainer import Fitted, Run, Trainer
 from skcrf._models.training_set import TrainingSet
 from skcrf._optimize.path import PenaltyPath
 from skcrf._utils.checks import NOT_NEGATIVE, Rule, is_flat
+from skcrf._utils.typing import Floats
 
 _PENALTIES = Rule(
     lambda values: (
@@ -79,7 +80,7 @@ class SearchTrainer(Trainer[ChainModel]):
         self._score = score
 
     def runs(self, earlier: ChainModel | None) -> Iterator[Run[ChainModel]]:
-        scores = []
+        scores: list[Floats] = []
         sizes = []
         for number, (train, held) in enumerate(self._folds, 1):
             scores.append(np.zeros(len(self._grid)))
