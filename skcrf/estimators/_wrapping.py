@@ -6,6 +6,8 @@ from typing import ClassVar, Self
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from skcrf._saving.state import VersionedState
 from skcrf._utils.pipelines import flat_steps
@@ -73,3 +75,17 @@ def weight_parameter(estimator: BaseEstimator) -> str:
     elif _is_search(estimator):
         return weight_parameter(estimator.estimator)
     return "sample_weight"
+
+
+def group_parameters(estimator: BaseEstimator) -> list[str]:
+    """Return the names by which `fit` takes groups, for each step and search that uses them."""
+    if get_config()["enable_metadata_routing"]:
+        return list(get_routing_for_object(estimator).consumes("fit", ["groups"]))
+    if isinstance(estimator, Pipeline):
+        return [
+            f"{name}__{own}" for name, step in estimator.steps for own in group_parameters(step)
+        ]
+    if _is_search(estimator):  # It keeps the plain name for its own folds.
+        return list({"groups", *group_parameters(estimator.estimator)})
+    takes_groups = hasattr(estimator, "fit") and has_fit_parameter(estimator, "groups")
+    return ["groups"] if takes_groups else []

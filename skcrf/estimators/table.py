@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,7 +23,7 @@ from skcrf.estimators._long_table import (
     feature_columns,
     is_blank,
 )
-from skcrf.estimators._wrapping import Wrapper, opened_steps, weight_parameter
+from skcrf.estimators._wrapping import Wrapper, group_parameters, opened_steps, weight_parameter
 from skcrf.estimators.crf import CRFClassifier
 
 _COLUMN = Rule(lambda name: isinstance(name, Hashable), "a column's label, and not its values")
@@ -78,6 +78,9 @@ class TableClassifier(ClassifierMixin, Wrapper):
     _wrapped_name = "estimator"
     _default = CRFClassifier
 
+    # With routing on, the estimator's folds get `groups` unless the user declines them.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     estimator_: BaseEstimator
     classes_: NDArray[np.generic]
 
@@ -99,6 +102,7 @@ class TableClassifier(ClassifierMixin, Wrapper):
         X: LongTable,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn from a table. A fit that fails leaves the earlier model.
 
@@ -112,6 +116,9 @@ class TableClassifier(ClassifierMixin, Wrapper):
             are unknown. `HMMClassifier` with `n_states` needs none.
         sample_weight : array-like of shape (n_rows,), optional
             All rows of a sequence have the same weight.
+        groups : array-like of shape (n_rows,), optional
+            All rows of a sequence are in the same group, such as a subject. Each step of the
+            estimator that takes `groups` for its folds gets them.
 
         Returns
         -------
@@ -121,7 +128,7 @@ class TableClassifier(ClassifierMixin, Wrapper):
         self._check_parameters(estimator)
         seen = BaseEstimator()  # It takes the columns' names, so that a failure changes nothing.
         grouping, sequences = self._read(X, seen, reset=True)
-        check_consistent_length(grouping.rows, y, sample_weight)
+        check_consistent_length(grouping.rows, y, sample_weight, groups)
         labels: Iterable[object] | None = None
         if y is not None:
             flat = _read_labels(y)
@@ -132,6 +139,9 @@ class TableClassifier(ClassifierMixin, Wrapper):
         metadata = {}
         if sample_weight is not None:
             metadata[weight_parameter(estimator)] = _sequence_weights(grouping, sample_weight)
+        if groups is not None:
+            for name in group_parameters(estimator):
+                metadata[name] = _sequence_groups(grouping, groups)
         with grouping.naming_rows():
             estimator.fit(sequences, labels, **metadata)
         self.__dict__.pop("feature_names_in_", None)
@@ -288,6 +298,18 @@ def _read_weights(sample_weight: ArrayLike) -> Floats:
         sample_weight, ensure_2d=False, ensure_non_negative=True, input_name="sample_weight"
     )
     return column_or_1d(weights)
+
+
+def _sequence_groups(grouping: Grouping, groups: ArrayLike) -> np.ndarray:
+    by_row = column_or_1d(groups)
+    for row in np.flatnonzero(list(map(is_blank, by_row.tolist()))):
+        raise ValueError(f"groups[{row}] is missing. Give every row a group.")
+    return grouping.one_each(
+        by_row,
+        "groups",
+        "Folds keep sequences whole, so give a sequence one group, or add the groups' column to "
+        "`by`.",
+    )
 
 
 def _sequence_weights(grouping: Grouping, sample_weight: ArrayLike) -> Floats:

@@ -311,6 +311,38 @@ def test_its_decode_replaces_the_estimators_and_keeps_to_constraints(wrap, own):
         assert model.estimator_.predict(by_hand(table[FEATURES])) == before
 
 
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("kind", ["stacked", "pipeline", "search"])
+def test_groups_reach_the_folds_within(kind, routing):
+    stacked = StackedCRFClassifier(LogisticRegression(), cv=GroupKFold(2))
+    scores = TokenScores(LogisticRegression(), cv=GroupKFold(2))
+    estimator, name = {
+        "stacked": (stacked, "groups"),
+        "pipeline": (make_pipeline(scores, "passthrough", exact()), "tokenscores__groups"),
+        "search": (GridSearchCV(exact(), {"c2": [0.1, 1]}, cv=GroupKFold(2)), "groups"),
+    }[kind]
+    sequences = by_hand(NUMBERS[["speed", "noise"]])
+    direct = clone(estimator).fit(sequences, by_hand(y), **{name: [0, 0, 1, 1, 2, 2]})
+    table = NUMBERS.sort_index()
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model = new(estimator).fit(table, y.sort_index(), groups=table.index // 80)
+    assert_allclose(model.predict_proba(NUMBERS), as_rows(direct.predict_proba(sequences)))
+
+
+def test_groups_from_cross_validation_and_within_a_sequence():
+    model = new(StackedCRFClassifier(LogisticRegression(), cv=GroupKFold(2)))
+    with sklearn.config_context(enable_metadata_routing=True):
+        params = {"groups": X["subject"]}
+        assert cross_val_score(model, X, y, cv=GroupKFold(2), params=params).min() > 0.6
+    with advises("groups[17] is missing"):
+        model.fit(X, y, groups=NUMBERS["subject"].mask(np.arange(len(X)) == 17))
+    table = X.assign(half=X["seconds"] // 10)
+    with advises("add the groups' column to `by`"):
+        model.fit(table, y, groups=table["half"])
+    model.set_params(by=["subject", "half"]).fit(table, y, groups=table["half"])
+    assert model.score(table, y) > 0.6
+
+
 def test_an_hmm_without_labels():
     hmm = HMMClassifier(n_states=2, n_init=1, random_state=0)
     model = new(make_pipeline(SequenceVectorizer(), hmm)).fit(X.sort_index())
