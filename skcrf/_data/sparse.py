@@ -42,14 +42,9 @@ def sparse_damage(matrix: object) -> str | None:
 
 def damage_as(form: str, matrix: SparseMatrix) -> str | None:
     """Like `sparse_damage`, for any object that should have the parts of SciPy's format `form`."""
-    try:
+    try:  # A part may be any object at all.
         _check_parts(form, matrix)
-    except (
-        TypeError,
-        ValueError,
-        AttributeError,
-        OverflowError,
-    ) as error:  # Trust no part.
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
         return f"is not a valid sparse matrix: {error}. Build it again from its entries."
     return None
 
