@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linear_sum_assignment
 from sklearn.model_selection import GridSearchCV
 
-from skcrf import SpanTagger, metrics
+from skcrf import ANY, SpanTagger, metrics
 from skcrf.datasets import tags_to_spans
 from tests.test_metrics import noisy_pair
 
@@ -117,7 +117,9 @@ def test_nested_spans_and_texts_without_any():
         ([[(2, 1, "A")]], [[]], None, "start < stop"),
         ([[(0, 1, "A")]], [[(0, 1, 1)]], None, "one kind"),
         (TRUE, PREDICTED, TEXTS[:1], "X has 1"),
-        (TRUE, PREDICTED, TEXTS[::-1], "ends outside its text.*of length 13"),
+        (TRUE, PREDICTED, TEXTS[::-1], r"y_true\[0\]\[1\].*'Oslo and Lima'.*stop <= 13"),
+        ([[]], [[(0, 1, ANY)]], None, "y_pred has a span of type ANY"),
+        ([[]], [[(0, 1, ANY)]], ["a"], "y_pred has a span of type ANY"),
     ],
 )
 def test_refused(true, predicted, X, message):

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -77,12 +78,52 @@ def test_binary_average():
             metrics.flat_f1_score(y, y)
 
 
-@pytest.mark.parametrize("labels", [None, ["c", "a"]])
-def test_flat_report_is_scikit_learns(labels):
+@pytest.mark.parametrize("zero_division", [0, 1, np.nan])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("labels", [None, ["c", "a"], ["absent", "guessed", "a"], list("cba")])
+def test_flat_report_is_scikit_learns(labels, is_weighted, zero_division):
     true, predicted = noisy_pair(["a", "b", "c"])
+    if labels != list("cba"):
+        true += [["never guessed at all"]]
+        predicted += [["guessed"]]
+    weights = [np.arange(len(s)) + 0.5 for s in true] if is_weighted else None
     flat = list(chain(*true)), list(chain(*predicted))
-    expected = sklearn.metrics.classification_report(*flat, labels=labels, digits=3)
-    assert metrics.flat_classification_report(true, predicted, labels, digits=3) == expected
+    options = {"labels": labels, "digits": 3, "zero_division": zero_division}
+    own = partial(metrics.flat_classification_report, true, predicted, sample_weight=weights)
+    peer = partial(
+        sklearn.metrics.classification_report, *flat, sample_weight=weights and np.hstack(weights)
+    )
+    assert own(**options) == peer(**options)
+    found = own(output_dict=True, **options)
+    expected = peer(output_dict=True, **options)
+    assert list(found) == list(expected)
+    for name, row in expected.items():
+        assert found[name] == pytest.approx(row, rel=1e-12, nan_ok=True)
+
+
+@pytest.mark.parametrize("zero_division", [0, 1, np.nan])
+@pytest.mark.parametrize("average", ["micro", "macro", "weighted", None])
+@pytest.mark.parametrize("labels", [None, ["b"], ["c"], ["c", "d"], ["d"]], ids=str)
+def test_scores_that_divide_by_zero_are_scikit_learns(labels, average, zero_division):
+    true, predicted = list("aab"), list("aca")
+    options = {"labels": labels, "average": average, "zero_division": zero_division}
+    for name in ["precision_score", "recall_score", "f1_score"]:
+        expected = getattr(sklearn.metrics, name)(true, predicted, **options)
+        found = getattr(metrics, f"flat_{name}")([true], [predicted], **options)
+        assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("option", [{"beta": -1}, {"average": "mean"}, {"zero_division": 2}])
+def test_bad_options_of_a_score(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        metrics.flat_fbeta_score(TRUE, PREDICTED, **{"beta": 1, "average": "macro"} | option)
+
+
+def test_a_report_needs_a_name_for_each_label():
+    with pytest.raises(ValueError, match=r"a name for each of \['A', 'B'\]"):
+        metrics.entity_classification_report(TRUE, PREDICTED, target_names=["first"])
+    report = metrics.entity_classification_report(TRUE, PREDICTED, target_names=["one", "two"])
+    assert report.splitlines()[3].split() == ["two", "1.00", "1.00", "1.00", "1"]
 
 
 @pytest.mark.parametrize(

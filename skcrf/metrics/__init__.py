@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Set
 import numpy as np
 
 from skcrf._data.labels import ANY, read_weights
-from skcrf._utils.checks import check, one_of
-from skcrf._utils.typing import Floats, Label, LabelSequences, SampleWeight
+from skcrf._utils.checks import NOT_NEGATIVE, check
+from skcrf._utils.typing import Label, LabelSequences, SampleWeight
 from skcrf.metrics._entities import Annotations, compare
 from skcrf.metrics._errors import (
     EntityError,
@@ -21,10 +21,10 @@ from skcrf.metrics._errors import (
 )
 from skcrf.metrics._pairs import Pairs, aligned, check_counted, known_tokens, token_pairs
 from skcrf.metrics._reports import (
-    ZeroDivision,
     entity_classification_report,
     flat_classification_report,
 )
+from skcrf.metrics._scores import AVERAGES, Score, ZeroDivision, f_score
 
 __all__ = [
     "EntityError",
@@ -45,9 +45,7 @@ __all__ = [
     "sequence_accuracy_score",
 ]
 
-Score = float | Floats  # an array if `average` is None
 Metric = Callable[..., Score]
-_AVERAGES = ("micro", "macro", "weighted")
 _SCORERS = [name.removesuffix("_score") for name in __all__ if name.endswith("_score")]
 
 
@@ -63,7 +61,7 @@ def flat_accuracy_score(
         A weight per sequence, or per token.
     """
     true, predicted, weights = known_tokens(*aligned(y_true, y_pred), sample_weight)
-    is_right = list(map(_agrees, true, predicted))
+    is_right = [a == b or _agrees(a, b) for a, b in zip(true, predicted, strict=True)]
     return float(np.average(is_right, weights=weights))
 
 
@@ -75,7 +73,7 @@ def sequence_accuracy_score(
     The parameters are as in `flat_accuracy_score`. A sequence weighs the mean of its tokens.
     """
     true, predicted = aligned(y_true, y_pred)
-    is_right = [all(map(_agrees, *both)) for both in zip(true, predicted, strict=True)]
+    is_right = [a == b or all(map(_agrees, a, b)) for a, b in zip(true, predicted, strict=True)]
     # A sequence is left out if it has tokens, and all their labels are unknown.
     weights = np.array([not row or any(label is not ANY for label in row) for row in true], float)
     if sample_weight is not None:
@@ -96,8 +94,8 @@ def _named(score: Metric, name: str, meaning: str) -> Metric:
     return score
 
 
-def _flat(metric: str, meaning: str) -> Metric:
-    """Return scikit-learn's `metric` as a function of the tokens of sequences."""
+def _flat(metric: str, meaning: str, beta: float) -> Metric:
+    """Return the F score with this `beta`, as a function of the tokens of sequences."""
 
     def score(
         y_true: LabelSequences,
@@ -125,13 +123,13 @@ def _flat(metric: str, meaning: str) -> Metric:
             In the order of `labels`, or else sorted by label.
         """
         pairs = token_pairs(y_true, y_pred, sample_weight, labels)
-        return _score(metric, pairs, average, zero_division, pos_label)
+        return _flat_score(pairs, beta, average, zero_division, pos_label)
 
     return _named(score, f"flat_{metric}", meaning)
 
 
-def _entity(metric: str, meaning: str) -> Metric:
-    """Return scikit-learn's `metric` as a function of the entities of sequences."""
+def _entity(metric: str, meaning: str, beta: float) -> Metric:
+    """Return the F score with this `beta`, as a function of the entities of sequences."""
 
     def score(
         y_true: Annotations,
@@ -171,21 +169,20 @@ def _entity(metric: str, meaning: str) -> Metric:
         score : float, or ndarray of shape (n_types,) if `average` is None
             In the order of `labels`, or else sorted by type.
         """
-        check("average", average, one_of(*_AVERAGES, None))
         pairs = compare(y_true, y_pred, strict, runs, labels, sample_weight).pairs()
         if average is None and not pairs.labels:
             return np.zeros(0)
-        return _score(metric, pairs, average, zero_division)
+        return f_score(pairs.tallies(), beta, average, zero_division)
 
     return _named(score, f"entity_{metric}", meaning)
 
 
-flat_f1_score = _flat("f1_score", "F1 score")
-flat_precision_score = _flat("precision_score", "precision")
-flat_recall_score = _flat("recall_score", "recall")
-entity_f1_score = _entity("f1_score", "F1 score")
-entity_precision_score = _entity("precision_score", "precision")
-entity_recall_score = _entity("recall_score", "recall")
+flat_f1_score = _flat("f1_score", "F1 score", beta=1)
+flat_precision_score = _flat("precision_score", "precision", beta=0)
+flat_recall_score = _flat("recall_score", "recall", beta=np.inf)
+entity_f1_score = _entity("f1_score", "F1 score", beta=1)
+entity_precision_score = _entity("precision_score", "precision", beta=0)
+entity_recall_score = _entity("recall_score", "recall", beta=np.inf)
 
 
 def flat_fbeta_score(
@@ -200,29 +197,24 @@ def flat_fbeta_score(
     zero_division: ZeroDivision = "warn",
 ) -> Score:
     """Return the F score in which recall counts `beta` times as much; see `flat_f1_score`."""
+    if beta != np.inf:
+        check("beta", beta, NOT_NEGATIVE)
     pairs = token_pairs(y_true, y_pred, sample_weight, labels)
-    return _score("fbeta_score", pairs, average, zero_division, pos_label, beta=beta)
+    return _flat_score(pairs, beta, average, zero_division, pos_label)
 
 
-def _score(
-    metric: str,
+def _flat_score(
     pairs: Pairs,
+    beta: float,
     average: str | None,
     zero_division: ZeroDivision,
-    pos_label: Label | None = None,
-    **options: float,
+    pos_label: Label | None,
 ) -> Score:
-    from sklearn import metrics  # It is slow to import, and counts and errors do without it.
-
-    arguments = pairs.arguments()
-    if average == "binary":
-        # The signatures cannot default to 1: a scorer would then look for it among `classes_`.
-        positive = 1 if pos_label is None else pos_label
-        # The binary score is the micro average over that one label.
-        arguments["labels"] = [pairs.code_of_positive(positive)]
-        average = "micro"
-    function = getattr(metrics, metric)
-    return function(**arguments, average=average, zero_division=zero_division, **options)
+    if average != "binary":
+        return f_score(pairs.tallies(), beta, average, zero_division)
+    # The signatures cannot default to 1: a scorer would then look for it among `classes_`.
+    positive = pairs.code_of_positive(1 if pos_label is None else pos_label)
+    return f_score(pairs.tallies([positive]), beta, "micro", zero_division)
 
 
 def get_scorer(name: str, **options: object) -> Callable[..., float]:
@@ -247,7 +239,7 @@ def get_scorer(name: str, **options: object) -> Callable[..., float]:
     from sklearn.metrics import make_scorer
 
     stem, _, ending = str(name).rpartition("_")
-    if ending in _AVERAGES and stem in _SCORERS and not stem.endswith("accuracy"):
+    if ending in AVERAGES and stem in _SCORERS and not stem.endswith("accuracy"):
         if options.setdefault("average", ending) != ending:
             raise ValueError(f"{name!r} contradicts average={options['average']!r}. Use {stem!r}.")
         name = stem
@@ -262,7 +254,7 @@ def get_scorer(name: str, **options: object) -> Callable[..., float]:
             f"{name!r} needs an average: use '{name}_macro', '{name}_weighted' or '{name}_micro'."
         )
     if options.get("average", "micro") is None:
-        raise ValueError(f"A scorer gives one number, so average must be one of {_AVERAGES}.")
+        raise ValueError(f"A scorer gives one number, so average must be one of {AVERAGES}.")
     metric = globals()[f"{name}_score"]
     # Score one right token, so that the metric raises now whatever it would about its options.
     label = 1 if options.get("pos_label") is None else options["pos_label"]

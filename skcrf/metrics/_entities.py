@@ -9,7 +9,15 @@ import numpy as np
 
 from skcrf._data.labels import ANY, as_list, check_spellings, plain, read_weights
 from skcrf._data.ragged import iter_sequences
-from skcrf._data.spans import Chunk, GivenSpan, check_reading, checked_span, find_spans, judged
+from skcrf._data.spans import (
+    Chunk,
+    Found,
+    GivenSpan,
+    check_reading,
+    checked_span,
+    find_spans,
+    judged,
+)
 from skcrf._data.tags import (
     OUTSIDE,
     Tag,
@@ -20,8 +28,8 @@ from skcrf._data.tags import (
     parse_tags,
     plain_labels_error,
 )
+from skcrf._text.alignment import GivenSpans, read_spans
 from skcrf._text.tagged import TaggedText
-from skcrf._text.tokenizer import trimmed
 from skcrf._utils.collector import collector_paused
 from skcrf._utils.typing import Label, PartialLabel, SampleWeight
 from skcrf.metrics._matching import Comparison, Entity, match_entities
@@ -49,7 +57,10 @@ def compare(
     )
     texts: list[Sequence[object] | None]
     if X is None:  # A SpanTagger's predictions carry their texts.
-        texts = [(row.text or None) if isinstance(row, TaggedText) else None for row in y_pred]
+        texts = [
+            row.text if isinstance(row, TaggedText) and (row.text or not row) else None
+            for row in y_pred
+        ]
     else:
         texts = list(iter_sequences(X, "X"))
     if len(texts) != len(true):
@@ -61,11 +72,15 @@ def compare(
     first = next(chain(*true, *predicted), ())
     has_offsets = bool(true) and isinstance(first, tuple | list | Mapping | np.ndarray)
     if has_offsets:
-        entities = _from_spans(true, predicted, texts)
+        entities = counted_entities(
+            _chunks(true, texts, "y_true"), _chunks(predicted, texts, "y_pred")
+        )
     else:
         entities = _from_tags(cast(LabelLists, true), cast(LabelLists, predicted), strict, runs)
     types = {entity.type for entity in chain(*entities)}
     if has_offsets:
+        if ANY in types:
+            raise ValueError("y_pred has a span of type ANY. Only y_true can leave text unknown.")
         if len({isinstance(kind, str) for kind in types}) > 1:
             raise TypeError("Some types of the spans are strings and some are not. Use one kind.")
         check_spellings(sorted(types))
@@ -86,41 +101,33 @@ def _ordered(row: Iterable[object]) -> Iterable[object]:
     return list(row) if isinstance(row, Set) and all(isinstance(x, tuple) for x in row) else row
 
 
-def _from_spans(
-    true: list[list[object]], predicted: list[list[object]], texts: Sequence[object]
+def counted_entities(
+    true: Iterable[Iterable[Chunk]], predicted: Iterable[Iterable[Found]]
 ) -> Sides:
     """Return the true and the predicted entities, except where nobody annotated the text."""
     sides: Sides = [], []
-    for index, (spans, guesses, text) in enumerate(zip(true, predicted, texts, strict=True)):
-        counted = judged(
-            _chunks(spans, f"y_true[{index}]", text, takes_any=True),
-            _chunks(guesses, f"y_pred[{index}]", text, takes_any=False),
-        )
-        for found, own in zip(sides, counted, strict=True):
-            found.extend(Entity(index, *span) for span in own)
+    for index, (spans, guesses) in enumerate(zip(true, predicted, strict=True)):
+        for found, own in zip(sides, judged(spans, guesses), strict=True):
+            found.extend(Entity._make((index, *span[:3])) for span in own)
     return sides
 
 
-def _chunks(spans: Iterable[object], name: str, text: object, takes_any: bool) -> Iterator[Chunk]:
-    """Check spans. Where their text is known they are trimmed, as `SpanTagger` trims them."""
-    for position, span in enumerate(spans):
-        place = f"{name}[{position}]"
-        advice = "Give spans on both sides, or tags on both."
-        start, stop, kind = checked_span(span, place, advice, takes_any)
-        if not 0 <= start <= stop or (start == stop and kind is not ANY):
-            raise ValueError(f"{place} is {span!r:.80}, but must have 0 <= start < stop.")
-        if isinstance(text, str):
-            is_outside = stop > len(text)
-            if not is_outside:
-                start, stop = trimmed(text, start, stop)
-            if is_outside or (start == stop and kind is not ANY):
-                raise ValueError(
-                    f"{place} is {span!r:.80}, which is blank or ends outside its text, "
-                    f"{text!r:.60}, of length {len(text)}. Correct it, or pass the texts "
-                    "that the spans belong to, in the same order."
-                )
-        if start < stop:
-            yield Chunk(int(start), int(stop), kind if kind is ANY else plain(kind))
+def _chunks(y: list[list[object]], texts: Sequence[object], name: str) -> Iterator[list[Chunk]]:
+    """Check each sequence's spans. With their texts, they are read as `SpanTagger` reads them."""
+    if all(isinstance(text, str) for text in texts):
+        yield from read_spans(cast(GivenSpans, y), cast(list[str], texts), name)
+        return
+    for index, spans in enumerate(y):
+        chunks = []
+        for position, span in enumerate(spans):
+            place = f"{name}[{index}][{position}]"
+            advice = "Give spans on both sides, or tags on both."
+            start, stop, kind = checked_span(span, place, advice, takes_any=True)
+            if 0 <= start < stop:
+                chunks.append(Chunk(int(start), int(stop), kind if kind is ANY else plain(kind)))
+            elif kind is not ANY or start != stop:
+                raise ValueError(f"{place} is {span!r:.80}, but must have 0 <= start < stop.")
+        yield chunks
 
 
 def _from_tags(true: LabelLists, predicted: LabelLists, strict: str | None, runs: bool) -> Sides:

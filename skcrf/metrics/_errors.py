@@ -9,7 +9,7 @@ from skcrf._utils.checks import check, one_of
 from skcrf._utils.exports import public
 from skcrf._utils.typing import Floats, Ints, Label, LabelSequences, SampleWeight
 from skcrf.metrics._entities import Annotations, compare
-from skcrf.metrics._matching import Entity
+from skcrf.metrics._matching import Comparison, Entity
 from skcrf.metrics._pairs import Pairs, token_pairs
 
 
@@ -67,8 +67,10 @@ def entity_errors(
     -------
     errors : list of EntityError
     """
-    comparison = compare(y_true, y_pred, strict, runs, X=X)
+    return errors_of(compare(y_true, y_pred, strict, runs, X=X))
 
+
+def errors_of(comparison: Comparison) -> list[EntityError]:
     def fields(entity: Entity | None) -> tuple[Label | None, int | None, int | None, str | None]:
         if entity is None:
             return None, None, None, None

@@ -70,7 +70,7 @@ class Comparison(NamedTuple):
             else:
                 sides.append((true, predicted))
         # A last pair with no entity on either side counts for no type. It lets tags without any
-        # entity be scored, and keeps the report's "micro avg" row from turning into "accuracy".
+        # entity be scored.
         sides.append((None, None))
         return coded(
             [true.type if true else None for true, _ in sides],

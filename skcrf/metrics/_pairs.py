@@ -31,7 +31,7 @@ class Pairs(NamedTuple):
     """A true and a predicted code for each token or entity.
 
     A code is an index into `classes`, or else lies beyond them and stands for no entity.
-    scikit-learn gets codes, because NumPy would change labels: it drops a string's trailing NUL.
+    NumPy gets codes, because it would change labels: it drops a string's trailing NUL.
     """
 
     true: Ints
@@ -40,15 +40,16 @@ class Pairs(NamedTuple):
     labels: list[Label]  # those to score, in the user's order
     classes: list[Label]  # `labels`, and then all others
 
-    def arguments(self) -> dict[str, object]:
-        """Return the keyword arguments for a metric of scikit-learn's."""
-        return {
-            "y_true": self.true,
-            "y_pred": self.predicted,
-            "sample_weight": self.weights,
-            # It needs something to score. If there are no entities, no pair has the code 0.
-            "labels": range(len(self.labels) or 1),
-        }
+    def tallies(self, codes: Sequence[int] | None = None) -> Ints | Floats:
+        """Count the correct, the predicted and the true pairs (rows) of each code (columns).
+
+        By default the codes are those of `labels`. If there is none, no pair has the code 0.
+        """
+        nothing = len(self.classes) + 1
+        correct = np.where(self.true == self.predicted, self.true, nothing)
+        sides = correct, self.predicted, self.true
+        counts = np.array([np.bincount(side, self.weights, nothing + 1) for side in sides])
+        return counts[:, codes or range(len(self.labels) or 1)]
 
     def code_of_positive(self, label: Label) -> int:
         """Return the code that a binary score counts. A fold may lack the `label`."""

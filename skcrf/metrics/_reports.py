@@ -1,20 +1,23 @@
 """Tables of scores by label."""
 
-from collections.abc import Iterable
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from skcrf._utils.exports import public
 from skcrf._utils.typing import Label, LabelSequences, SampleWeight
 from skcrf.metrics._entities import Annotations, compare
 from skcrf.metrics._matching import KINDS, Comparison
 from skcrf.metrics._pairs import Pairs, token_pairs
+from skcrf.metrics._scores import AVERAGES, ZeroDivision, f_score
 
-ReportDict = dict[str, dict[str, float]]  # by row, and then by column
-Report = str | ReportDict  # a dict if `output_dict` is true
-ZeroDivision = Literal["warn"] | float
-_SCORES = ("precision", "recall", "f1-score")
+Report = str | dict[str, dict[str, float] | float]  # a dict by row and column if `output_dict`
+Table = list[list[float]]  # a row for each label, and then one for each average
+_BETAS = {"precision": 0, "recall": np.inf, "f1-score": 1}
+_COLUMNS = (*_BETAS, "support")
 _COUNTS = ("predicted", *KINDS)
-_TOTALS = ("micro avg", "macro avg", "weighted avg")
+_TOTALS = [f"{average} avg" for average in AVERAGES]
 
 
 @public("skcrf.metrics")
@@ -34,16 +37,19 @@ def flat_classification_report(
     `sample_weight` is as in `flat_accuracy_score`. The other options and the result, a string or
     a dict, are as in `sklearn.metrics.classification_report`.
     """
-    from sklearn.metrics import classification_report
-
     pairs = token_pairs(y_true, y_pred, sample_weight, labels)
-    return classification_report(
-        **pairs.arguments(),
-        target_names=_names(pairs, target_names),
-        digits=digits,
-        output_dict=output_dict,
-        zero_division=zero_division,
-    )
+    names = _names(pairs, target_names)
+    table = _table(pairs, zero_division)
+    # If all labels are scored, each micro average is the accuracy, which is then shown once.
+    has_accuracy = pairs.labels == pairs.classes
+    totals = ["accuracy", *_TOTALS[1:]] if has_accuracy else _TOTALS
+    if output_dict:
+        report = _as_dict(names + totals, _COLUMNS, table)
+        return report | {"accuracy": table[-3][0]} if has_accuracy else report
+    cells = _cells(table, digits)
+    if has_accuracy:
+        cells[-3][:2] = "", ""
+    return _printed("", _COLUMNS, names, totals, cells)
 
 
 @public("skcrf.metrics")
@@ -69,70 +75,91 @@ def entity_classification_report(
     `labels` lists the types to show. The entities, `strict`, `runs` and `sample_weight` are as in
     `entity_f1_score`, the rest and the result as in `flat_classification_report`.
     """
-    from sklearn.metrics import classification_report
-
     comparison = compare(y_true, y_pred, strict, runs, labels, sample_weight)
+    return entity_report(comparison, target_names, digits, output_dict, zero_division)
+
+
+def entity_report(
+    comparison: Comparison,
+    target_names: Iterable[str] | None,
+    digits: int,
+    output_dict: bool,
+    zero_division: ZeroDivision,
+) -> Report:
     pairs = comparison.pairs()
     names = _names(pairs, target_names)
-    exact = classification_report(
-        **pairs.arguments(),
-        target_names=names,
-        digits=digits,
-        output_dict=output_dict,
-        zero_division=zero_division,
-    )
-    overlap = classification_report(
-        **comparison.pairs(overlap=True).arguments(),
-        target_names=names,
-        output_dict=True,
-        zero_division=0 if zero_division == "warn" else zero_division,  # It has warned once.
-    )
-    counts = _counts(comparison, pairs.labels, names)
+    exact = _table(pairs, zero_division)
+    overlap = _table(comparison.pairs(overlap=True), zero_division)
+    counts = _counts(comparison, pairs.labels)
     if output_dict:
-        return {
-            name: row | counts[name] | {f"overlap-{key}": overlap[name][key] for key in _SCORES}
-            for name, row in exact.items()
-        }
+        columns = [*_COLUMNS, *_COUNTS, *(f"overlap-{key}" for key in _BETAS)]
+        rows = [a + b + c for a, b, c in zip(exact, counts, overlap, strict=True)]
+        return _as_dict(names + _TOTALS, columns, rows)
+    sums = [[f"{count:.10g}" for count in row] for row in counts]
     return "\n".join(
         [
-            exact,
-            _printed("counts", names, counts, _COUNTS, ".10g"),
-            _printed("overlapping", names, overlap, _SCORES, f".{digits}f"),
+            _printed("", _COLUMNS, names, _TOTALS, _cells(exact, digits)),
+            _printed("counts", _COUNTS, names, ["all"], sums),
+            _printed("overlapping", _COLUMNS[:-1], names, ["all"], _cells(overlap, digits)),
         ]
     )
 
 
 def _names(pairs: Pairs, target_names: Iterable[str] | None) -> list[str]:
     """Return the name of each label's row."""
-    if target_names is None:
-        return list(map(str, pairs.labels)) or ["(none)"]
-    return list(target_names)
+    names = list(map(str, pairs.labels if target_names is None else target_names))
+    if not pairs.labels:
+        return ["(none)"]
+    if len(names) != len(pairs.labels):
+        raise ValueError(f"target_names must have a name for each of {pairs.labels!r:.200}.")
+    return names
 
 
-def _counts(comparison: Comparison, types: list[Label], names: list[str]) -> ReportDict:
-    """Count the predictions and each kind of match, for each type's row and for the totals."""
-    table: ReportDict = {name: dict.fromkeys(_COUNTS, 0) for name in [*names, *_TOTALS]}
-    name_of = dict(zip(types, names, strict=False))
+def _table(pairs: Pairs, zero_division: ZeroDivision) -> Table:
+    """Return the scores and the support."""
+    tallies = pairs.tallies()
+    columns = [
+        np.hstack([f_score(tallies, beta, average, zero_division) for average in (None, *AVERAGES)])
+        for beta in _BETAS.values()
+    ]
+    support = tallies[-1].tolist()
+    support += [sum(support)] * len(AVERAGES)
+    return [[*map(float, row), n] for *row, n in zip(*columns, support, strict=True)]
+
+
+def _counts(comparison: Comparison, types: list[Label]) -> Table:
+    """Count the predictions and each kind of match."""
+    counts: dict[tuple[object, str], float] = defaultdict(int)
     for match in comparison.matches:
-        for column, entity in [(match.kind, match.entity), ("predicted", match.predicted)]:
-            if entity and entity.type in name_of:
-                for row in (name_of[entity.type], *_TOTALS):
-                    table[row][column] += comparison.weight(match.entity)
-    return table
+        entity = match.entity
+        weight = comparison.weight(entity)
+        counts[entity.type, match.kind] += weight
+        if match.predicted:
+            counts[match.predicted.type, "predicted"] += weight
+    rows = [[counts[kind, column] for column in _COUNTS] for kind in types or [""]]
+    return rows + [list(map(sum, zip(*rows, strict=True)))] * len(AVERAGES)
+
+
+def _as_dict(
+    names: list[str], columns: Sequence[str], table: Table
+) -> dict[str, dict[str, float] | float]:
+    rows = zip(names, table, strict=True)
+    return {name: dict(zip(columns, row, strict=False)) for name, row in rows}
+
+
+def _cells(table: Table, digits: int) -> list[list[str]]:
+    return [[*(f"{score:.{digits}f}" for score in scores), str(n)] for *scores, n in table]
 
 
 def _printed(
-    title: str, names: list[str], table: ReportDict, columns: Iterable[str], spec: str
+    title: str, columns: Sequence[str], names: list[str], totals: list[str], cells: list[list[str]]
 ) -> str:
-    """Lay out the rows `names` and their total, with the columns in line with scikit-learn's."""
-    width = max(map(len, [*names, *_TOTALS]))
-
-    def line(heading: str, cells: Iterable[str]) -> str:
-        return f"{heading:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
-
-    def numbers(row: str) -> list[str]:
-        # Sums of weights may be off in their last digits.
-        return [format(round(table[row][column], 12), spec) for column in columns]
-
-    body = "".join(line(name, numbers(name)) for name in dict.fromkeys(names))
-    return "\n".join([line(title, columns), body, line("all", numbers("micro avg"))])
+    """Lay out as many rows and columns of `cells` as have names, as scikit-learn does."""
+    width = max(map(len, names + _TOTALS))
+    lines = [
+        f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in row[: len(columns)]) + "\n"
+        for name, row in zip([title, *names, *totals], [columns, *cells], strict=False)
+    ]
+    lines.insert(-len(totals), "\n")
+    lines.insert(1, "\n")
+    return "".join(lines)

@@ -30,7 +30,7 @@ def test_predictions_bring_their_texts():
     [error] = entity_errors([SPANS[0][:1]], predicted)
     assert (error.kind, error.predicted_text) == ("spurious", "Oslo")
     for span in [(3, 4, "PER"), (10, 40, "LOC")]:
-        with pytest.raises(ValueError, match=r"y_true\[0\]\[0\].*blank or ends outside"):
+        with pytest.raises(ValueError, match=r"y_true\[0\]\[0\].*(only blanks|stop <= 18)"):
             entity_f1_score([[span]], predicted)
 
 

@@ -1,0 +1,51 @@
+"""Precision, recall and the F scores, as scikit-learn defines and averages them.
+
+They are computed here because importing scikit-learn takes longer than scoring most corpora.
+"""
+
+import warnings
+from typing import Literal
+
+import numpy as np
+
+from skcrf._utils.checks import Rule, check, one_of
+from skcrf._utils.typing import Floats, Ints
+
+Score = float | Floats  # an array if `average` is None
+ZeroDivision = Literal["warn"] | float
+AVERAGES = ("micro", "macro", "weighted")
+
+_ZERO_DIVISION = Rule(
+    lambda value: value in ("warn", 0, 1) or value != value, "'warn', 0, 1 or NaN"
+)
+
+
+def f_score(
+    tallies: Ints | Floats, beta: float, average: str | None, zero_division: ZeroDivision
+) -> Score:
+    """Return each label's score, or their average.
+
+    Precision and recall are the scores with a `beta` of 0 and of infinity.
+    `tallies` has a column for each label, and rows for the correct, the predicted and the true.
+    """
+    check("average", average, one_of(*AVERAGES, None))
+    check("zero_division", zero_division, _ZERO_DIVISION)
+    correct, predicted, true = tallies.sum(axis=1, keepdims=True) if average == "micro" else tallies
+    share = 1 / (1 + beta**2)  # of precision, in the harmonic mean of precision and recall
+    divisors = share * predicted + (1 - share) * true
+    if zero_division == "warn" and not divisors.all():
+        from sklearn.exceptions import UndefinedMetricWarning
+
+        warnings.warn(
+            "A score is ill-defined and set to 0, since a label is never predicted or never true. "
+            "Pass zero_division to choose the value.",
+            UndefinedMetricWarning,
+            stacklevel=3,
+        )
+    scores = np.full(len(divisors), 0 if zero_division == "warn" else zero_division, float)
+    np.divide(correct, divisors, out=scores, where=divisors > 0)
+    if average is None:
+        return scores
+    is_defined = ~np.isnan(scores)
+    weights = true[is_defined] if average == "weighted" and true[is_defined].any() else None
+    return float(np.average(scores[is_defined], weights=weights)) if is_defined.any() else np.nan
