@@ -33,6 +33,14 @@ def test_each_option_of_training_gives_the_model_of_its_parameter(run, tmp_path)
     assert skcrf.load("new").outer_taggers_ == []
 
 
+@pytest.mark.filterwarnings("default:.*borders of tokens")
+def test_a_message_names_a_text_of_the_training_file_and_not_of_the_other(run):
+    write("a.jsonl", [*TEXTS, "in Oslo"], [*SPANS, [(3, 5, "LOC")]])
+    write("held.jsonl", TEXTS * 2, [*SPANS, *[[]] * len(TEXTS)])
+    errors = run("train a.jsonl -o new -q --calibrate held.jsonl")[2]
+    assert f"a.jsonl, line {len(TEXTS) + 1} at 3-5" in errors
+
+
 def test_text_that_nobody_annotated(run):
     texts, spans = marked(f"[SKIP {TEXTS[0]}]")
     write("a.jsonl", TEXTS + texts * 20, SPANS + spans * 20, "doccano")

@@ -90,13 +90,15 @@ def test_a_changed_layout_is_refused_or_usable(run, model, file, name, value):
     assert errors.startswith("skcrf: error:") if status else output
 
 
-def test_tag_imports_neither_scikit_learn_nor_scipy(run):
+def test_tag_and_evaluate_import_neither_scikit_learn_nor_scipy(run):
     Path("a.jsonl").write_text('{"text": "in Oslo", "label": [[3, 7, "LOC"]]}\n')
     run("train a.jsonl -o texts")
     code = """
 import sys, skcrf.cli
 assert skcrf.cli.main(["tag", "ner", "train.txt"]) == 0
 assert skcrf.cli.main(["tag", "texts", "a.jsonl"]) == 0
+for model, file in ("ner", "train.txt"), ("pos", "train.conllu"), ("texts", "a.jsonl"):
+    assert skcrf.cli.main(["evaluate", model, file, "--errors"]) == 0
 print(sorted({"joblib", "scipy", "sklearn"} & set(sys.modules)))
 """
     assert run_python(code).splitlines()[-1] == "[]"

@@ -20,7 +20,8 @@ RECORDS = [
 @pytest.mark.parametrize(("name", "write"), [("a.jsonl", as_lines), ("a.json", json.dumps)])
 def test_train_evaluate_and_tag(run, tmp_path, name, write):
     (tmp_path / name).write_text(write(RECORDS))
-    assert "as in --label-names O,B-PER" in run(f"train {name} -o new")[2]
+    assert "use --format records" in run(f"train {name} -o new")[2]
+    assert "as in --label-names O,B-PER" in run(f"train {name} -o new --format records")[2]
     status, _, errors = run(f"train {name} -o new {NAMES}")
     assert (status, "3 tokens have the label -100" in errors) == (0, True)
     assert skcrf.load("new").predict([["in", "Oslo"]]) == [["O", "B-LOC"]]
@@ -48,9 +49,11 @@ def test_the_model_keeps_the_keys(run):
 
 def test_a_model_of_another_format_reads_records(run, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"tokens": ["York"], "pos": ["N"]}')
-    assert "Name as many with --columns" in run("tag ner a.jsonl")[2]
+    assert "--format conll or records" in run("tag ner a.jsonl")[2]
+    command = "tag ner a.jsonl --format records"
+    assert "Name as many with --columns" in run(command)[2]
     [expected] = skcrf.load("ner").predict([[("York", "N")]])
-    assert json.loads(run("tag ner a.jsonl --columns tokens,pos")[1])["predicted"] == expected
+    assert json.loads(run(f"{command} --columns tokens,pos")[1])["predicted"] == expected
     assert "--label-names is not for" in run(f"evaluate ner train.txt {NAMES}")[2]
 
 

@@ -7,12 +7,11 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from itertools import islice
 from typing import IO, NamedTuple
 
 Source = str | os.PathLike[str] | IO[bytes]
-# Writes options for an error's advice as the user would pass them: as arguments, or as flags.
-Spelling = Callable[..., str]
 
 BLANKS = " \t\r\n\v\f"  # not str.strip's default, which takes no-break spaces too
 _BLOCK = 2**16  # bytes
@@ -46,11 +45,20 @@ _OTHER_FORMATS = {
 }
 
 
-def as_arguments(*, format: str | None = None, **options: object) -> str:
+def _as_arguments(*, format: str | None = None, **options: object) -> str:
     """Spell options as Python's keyword arguments, and a format as its reader."""
     if format:
         return f"read_{format}"
     return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
+# The command line puts in its own function, which spells options as flags.
+SPELLING = ContextVar[Callable[..., str]]("SPELLING", default=_as_arguments)
+
+
+def spell(**options: object) -> str:
+    """Return options for an error's advice, as the user would pass them."""
+    return SPELLING.get()(**options)
 
 
 class Text(NamedTuple):
@@ -59,7 +67,6 @@ class Text(NamedTuple):
     name: str  # what errors call the file
     content: str
     lines: list[str]  # without line ends or a byte-order mark
-    spell: Spelling
     n_before: int  # the lines of the file that come before this part
 
     def head(self) -> list[str]:
@@ -78,21 +85,19 @@ class Text(NamedTuple):
             if re.match(pattern, "\n".join(head)):
                 if kind == takes:
                     return
-                remedy = remedy.format(reader=self.spell(format="annotations"))
+                remedy = remedy.format(reader=spell(format="annotations"))
                 raise ValueError(
                     f"{self.name} is in {kind}: it starts with {head[0]!r:.100}. "
                     + f"{remedy} {advice}".strip()
                 )
 
 
-def read_text(source: Source, encoding: str, spell: Spelling = as_arguments) -> Text:
+def read_text(source: Source, encoding: str) -> Text:
     """Return a whole file."""
-    return _text(source, "".join(_decoded(source, encoding, spell)), spell, 0)
+    return _text(source, "".join(_decoded(source, encoding)), 0)
 
 
-def read_parts(
-    source: Source, encoding: str, spell: Spelling, unit: str, least: int = 0
-) -> Iterator[Text]:
+def read_parts(source: Source, encoding: str, unit: str, least: int = 0) -> Iterator[Text]:
     """Yield a file as it arrives, in parts that end where a `unit` does: "line" or "sentence".
 
     If `least` is given, the first part ends at the first such place after so many characters. It is
@@ -100,19 +105,19 @@ def read_parts(
     """
     pending = ""
     n_before = 0
-    for block in _decoded(source, encoding, spell):
+    for block in _decoded(source, encoding):
         search_from = max(len(pending) - _LONGEST_END, least)
         pending += block
         ends = [match.end() for match in _ENDS[unit].finditer(pending, search_from)]
         if ends:
             end = ends[0] if least else ends[-1]
-            part = _text(source, pending[:end], spell, n_before)
+            part = _text(source, pending[:end], n_before)
             yield part
             pending = pending[end:]
             n_before += len(part.lines)
             least = 0
     if pending:
-        yield _text(source, pending, spell, n_before)
+        yield _text(source, pending, n_before)
 
 
 def _name(source: Source) -> str:
@@ -121,7 +126,7 @@ def _name(source: Source) -> str:
     return str(getattr(source, "name", "<file>"))
 
 
-def _text(source: Source, content: str, spell: Spelling, n_before: int) -> Text:
+def _text(source: Source, content: str, n_before: int) -> Text:
     # str.splitlines would also break at characters such as U+0085 and U+2028 inside a token.
     # On Windows, Python's csv module may end a line in CR CR LF.
     text = content
@@ -130,7 +135,7 @@ def _text(source: Source, content: str, spell: Spelling, n_before: int) -> Text:
     # Files that were joined have a byte-order mark where each began. One before a blank is a token.
     text = re.sub("\n\ufeff(?![ \t])", "\n", text.removeprefix("\ufeff"))
     lines = text.removesuffix("\n").split("\n")
-    return Text(_name(source), content, lines, spell, n_before)
+    return Text(_name(source), content, lines, n_before)
 
 
 def _opened(source: Source) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]:
@@ -143,7 +148,7 @@ def _opened(source: Source) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]
     )
 
 
-def _decoded(source: Source, encoding: str, spell: Spelling) -> Iterator[str]:
+def _decoded(source: Source, encoding: str) -> Iterator[str]:
     """Yield the text of a file, a block at a time."""
     decoder = codecs.getincrementaldecoder(encoding)()
     n_lines = 0

@@ -7,18 +7,22 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
+from contextvars import copy_context
 from importlib import import_module
 
 from skcrf import __version__
+from skcrf._utils.files import SPELLING
+from skcrf.cli._messages import as_flags
 from skcrf.cli._streams import Log
 
 _TRUST = """MODEL holds only data, unless its name ends in .joblib, .pkl or .pickle. Then it is a
 pickle, and loading one runs code: use only those that you trust."""
 _FORMATS = ["conll", "conllu", "tagged", "records", "annotations", "text"]
-_FORMAT = """default: records (Hugging Face's lists of tokens and tags) if FILE ends in .json or
-.jsonl and starts with one; annotations if it is other JSON, a folder or a .ann file; conllu if it
-ends in .conllu, .conllup or .cupt, or columns have names; tagged (word/TAG, a sentence on each
-line) with --separator; else conll, or text (one on each line) for a model trained on annotations"""
+_FORMAT = """default: annotations if FILE is a folder, or ends in .json, .jsonl or .ann; but with
+--label-names or a model trained on them, JSON is records (Hugging Face's lists of tokens and tags);
+conllu if it ends in .conllu, .conllup or .cupt, or columns have names; tagged (word/TAG, a sentence
+on each line) with --separator; else conll, or text (one on each line) for a model trained on
+annotations"""
 _TO_TAG = """a corpus, texts on lines or in JSON, or a folder of .txt files; a file may end in .gz;
 - is standard input, and the default"""
 _OFFSETS = """how an annotation tool counted: code-points or utf-16, which +lf, +nfc and +no-bom may
@@ -27,8 +31,6 @@ _LABEL = """a number from 0 in CoNLL; in CoNLL-U a name such as xpos or misc:nam
 in records a key"""
 _LABEL_NAMES = "the names of the integer tags of records, in order, as in O,B-PER,I-PER"
 _COLUMNS = "the columns that make the token, the word first, as in 1,2 or form,upos"
-# How the library's messages point at a text or its spans: texts[7], texts[7][0:4] or spans[7][2].
-_INDEXED = re.compile(r"\b(texts|spans)\[(\d{1,18})\](?:\[(\d+)(?::(\d+))?\])?")
 # The exit statuses. As in a shell, the last two are 128 plus the number of SIGINT and of SIGPIPE.
 _FAILED = 1
 _INTERRUPTED = 130
@@ -41,11 +43,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     # With a blank in it, argparse takes "-3,-2" for a value and not for an option.
     options = _parser().parse_args([re.sub(r"^(-\d+,)", r"\1 ", word) for word in words])
-    options.places = []  # Whoever reads texts notes here what to call each.
+    if argv is None:  # The process is ours. Its modules and rows are many, and are no garbage.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with redirect_stderr(Log(sys.stderr)), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _say("warning", _placed(message, options))
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
-            _command(options.command, owns_process=argv is None)(options)
+            copy_context().run(_run, options)  # What it sets ends with it.
         except KeyboardInterrupt:
             _say("error", "Interrupted.")
             return _INTERRUPTED
@@ -55,36 +58,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             _say("error", f"{error.filename}: {error.strerror}." if error.filename else error)
             return _FAILED
         except (ValueError, TypeError, MemoryError, ImportError) as error:
-            _say("error", _placed(str(error) or repr(error), options))
+            _say("error", str(error) or repr(error))
             return _FAILED
     return 0
 
 
-def _command(name: str, owns_process: bool) -> Callable[[argparse.Namespace], None]:
-    """Import a command only now: --help waits for nothing, and tag not for scikit-learn."""
-    # Neither modules nor the rows of a file are cyclic garbage, so looking for it among them only
-    # slows the start, the work and the exit.
-    if owns_process:
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    module = import_module(f"skcrf.cli._{name}")
-    if owns_process:
-        gc.freeze()
-    return getattr(module, name)
-
-
-def _placed(message: object, options: argparse.Namespace) -> str:
-    """Call each text in a message by its place in FILE, and not by its index."""
-
-    def place(match: re.Match[str]) -> str:
-        listing, index, start, stop = match.groups()
-        if int(index) >= len(options.places):  # The message only quotes such words.
-            return match[0]
-        text = options.places[int(index)]
-        if listing == "spans":
-            return f"{'a span' if start else 'the spans'} of {text}"
-        return f"{text} at {start}-{stop}" if stop else text
-
-    return _INDEXED.sub(place, str(message))
+def _run(options: argparse.Namespace) -> None:
+    SPELLING.set(as_flags)
+    # A command is imported only now: --help waits for nothing, and only train for scikit-learn.
+    module = import_module(f"skcrf.cli._{options.command}")
+    getattr(module, options.command)(options)
 
 
 def _say(kind: str, message: object) -> None:

@@ -3,16 +3,26 @@
 import json
 import sys
 from argparse import Namespace
-from itertools import chain
+from itertools import accumulate, chain
 
 from skcrf import ANY, metrics
 from skcrf._text.model import TextModel
 from skcrf.cli import _model
+from skcrf.cli._attributes import read_attributes
+from skcrf.cli._columns import find_layout, labelled, parse
 from skcrf.cli._input import read_annotated, read_whole, refuse_input_as_output
 from skcrf.cli._model import TokenTagger
+from skcrf.cli._options import COLUMNS, RECORDS
+from skcrf.cli._records import read_records
 from skcrf.cli._streams import writing
+from skcrf.cli._token_file import TokenFile
 from skcrf.datasets._readers.documents import Record
+from skcrf.metrics._entities import compare, counted_entities
+from skcrf.metrics._errors import errors_of
+from skcrf.metrics._matching import Comparison, match_entities
+from skcrf.metrics._reports import entity_report
 
+_DIGITS = 4
 # The keys of the JSON, and what a person reads in their place.
 _WORDING = {
     "entities": "Entities, which count only if whole",
@@ -46,41 +56,52 @@ def evaluate(options: Namespace) -> None:
 
 def _judge_texts(model: TextModel, options: Namespace) -> tuple[Record, list[Record]]:
     """Return the scores and the errors."""
-    texts, true = read_annotated(options.file, options)
-    predicted = model.predict_spans(texts)
-    report = metrics.entity_classification_report(
-        true, predicted, digits=4, zero_division=0, output_dict=options.json
-    )
-    errors = metrics.entity_errors(true, predicted, X=texts)
+    texts, true, places = read_annotated(options.file, options)
+    # The spans of our reader and our model need none of the checks that a user's get.
+    matches = match_entities(*counted_entities(true, model.predict_spans(texts)))
+    comparison = Comparison(matches, None, None, texts)
+    report = entity_report(comparison, None, _DIGITS, options.json, zero_division=0)
+    errors = errors_of(comparison)
     accuracy = 1 - len({error.sequence for error in errors}) / len(texts)
-    placed = [{"place": options.places[error.sequence], **error._asdict()} for error in errors]
+    placed = [{"place": places[error.sequence], **error._asdict()} for error in errors]
     return {"entities": report, "text_accuracy": accuracy}, placed
+
+
+def _read_tokens(model: TokenTagger, options: Namespace) -> TokenFile:
+    text = read_whole(options)
+    if model.kind == COLUMNS:
+        corpus = parse(text, options, model.layout)
+        return labelled(corpus, find_layout(corpus, model, options))
+    if model.kind == RECORDS:
+        return read_records(text, model.layout, options)
+    return read_attributes(text, model)
 
 
 def _judge_tokens(model: TokenTagger, options: Namespace) -> tuple[Record, list[Record]]:
     """Return the scores, and the errors if asked for: of entities, if the labels mark some."""
-    file = model.reader.read(read_whole(options))
-    predicted = model.predict(file.X)
-    y = file.labels()
-    sentences = file.corpus.sentences
+    file = _read_tokens(model, options)
+    [predicted] = model.predict(file.X).values()
+    y = file.y
+    words = file.words() if options.errors else None
     results: Record = {}
     errors: list[Record] = []
-    if options.runs or file.has_span_tags(y, model.classes):
-        results["entities"] = metrics.entity_classification_report(
-            y, predicted, runs=options.runs, digits=4, zero_division=0, output_dict=options.json
+    if options.runs or file.has_span_tags(model.classes):
+        comparison = compare(y, predicted, None, options.runs, X=words)
+        results["entities"] = entity_report(
+            comparison, None, _DIGITS, options.json, zero_division=0
         )
-        if options.errors:
-            for error in metrics.entity_errors(y, predicted, X=file.words(), runs=options.runs):
-                start = error.predicted_start if error.true_start is None else error.true_start
-                line, _ = sentences[error.sequence][start or 0]
-                errors.append({"line": line, **error._asdict()})
+        n_before = [0, *accumulate(map(len, y))]
+        for error in errors_of(comparison):
+            start = error.predicted_start if error.true_start is None else error.true_start
+            line = file.numbers[n_before[error.sequence] + (start or 0)]
+            errors.append({"line": line, **error._asdict()})
     else:
         results["tokens"] = metrics.flat_classification_report(
-            y, predicted, digits=4, zero_division=0, output_dict=options.json
+            y, predicted, digits=_DIGITS, zero_division=0, output_dict=options.json
         )
-        if options.errors:
-            tokens = (chain(*own) for own in (sentences, file.words(), y, predicted))
-            for (line, _), word, true, guess in zip(*tokens, strict=True):
+        if words:
+            tokens = (chain(*own) for own in (words, y, predicted))
+            for line, word, true, guess in zip(file.numbers, *tokens, strict=True):
                 if true not in (ANY, guess):
                     errors.append({"line": line, "word": word, "true": true, "predicted": guess})
     results["token_accuracy"] = metrics.flat_accuracy_score(y, predicted)

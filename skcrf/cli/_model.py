@@ -3,6 +3,7 @@
 import io
 import os
 from argparse import Namespace
+from collections.abc import Sized
 from typing import TYPE_CHECKING, NamedTuple
 
 import skcrf
@@ -11,17 +12,19 @@ from skcrf._saving.container import NotAModelError, read_file
 from skcrf._saving.tagger import Predictor, open_predictor
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._utils.pipelines import flat_steps
-from skcrf._utils.typing import Floats, Sequences, State
-from skcrf.cli._attributes import AttributeReader
-from skcrf.cli._columns import ColumnReader, FileLayout
+from skcrf._utils.typing import Sequences, State
 from skcrf.cli._options import ATTRIBUTES, COLUMNS, RECORDS, TEXTS, check_options
-from skcrf.cli._records import RecordReader
+from skcrf.cli._records import record_layout
+from skcrf.cli._token_file import FileLayout
 from skcrf.features._vectorizing import AttributeVocabulary
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
     from skcrf._text.model import TextModel
+
+# The columns to add to a file, by name. Each has a list of cells for each sentence.
+Predictions = dict[str, list[list[str]]]
 
 _LAYOUT_ATTRIBUTES = ("label_column_", "token_columns_", "n_file_columns_")  # of a saved Pipeline
 _MOST_COLUMNS = 2**16  # A damaged model must not make us allocate without end.
@@ -31,19 +34,35 @@ _ADVICE = "Make one with skcrf train."
 
 
 class TokenTagger(NamedTuple):
-    """A model of tokens, and the reader of its files. Its labels are strings, as a file's are."""
+    """A model of tokens, with what it expects of FILE. Its labels are strings, as a file's are."""
 
     pipeline: TokenPipeline
-    reader: ColumnReader | RecordReader | AttributeReader
     classes: list[str]
+    kind: str  # of FILE, as `_options` names them
+    layout: FileLayout = FileLayout()  # the keys of records, or else the training file's columns
+    n_columns: int = 1  # of a token
 
-    # From an iterator, only one sentence's features exist at a time.
-    def predict(self, X: Sequences) -> list[list[str]]:
-        predicted = self.pipeline.labeller.predict(self.pipeline.features(iter(X)))
-        return [list(map(str, labels)) for labels in predicted]
+    def predict(self, X: Sequences, confidence: bool = False) -> Predictions:
+        # From an iterator, only one sentence's features exist at a time.
+        features = self.pipeline.features
+        labeller = self.pipeline.labeller
+        predicted = [list(map(str, labels)) for labels in labeller.predict(features(iter(X)))]
+        if not confidence:
+            return {"predicted": predicted}
+        column_of = {label: column for column, label in enumerate(self.classes)}
+        confidences = [
+            [f"{row[column_of[label]]:.4f}" for label, row in zip(*sentence, strict=True)]
+            for sentence in zip(predicted, labeller.predict_proba(features(iter(X))), strict=True)
+        ]
+        return {"predicted": predicted, "confidence": confidences}
 
-    def predict_proba(self, X: Sequences) -> list[Floats]:
-        return self.pipeline.labeller.predict_proba(self.pipeline.features(iter(X)))
+    def check_columns(self, columns: Sized | None) -> None:
+        """Refuse a choice of too many or too few columns. None stands for the word alone."""
+        if len(columns or [0]) != self.n_columns:
+            raise ValueError(
+                f"The model reads {self.n_columns} column(s), but is given "
+                f"{columns or 'the word alone'}. Name as many with --columns, the word first."
+            )
 
 
 def _names_a_pickle(path: str) -> bool:
@@ -85,25 +104,22 @@ def load(options: Namespace) -> "TokenTagger | TextModel":
         and isinstance(chain.vocabulary, AttributeVocabulary)
     ):
         check_options(options, ATTRIBUTES)
-        return TokenTagger(model, AttributeReader(chain), classes)
+        return TokenTagger(model, classes, ATTRIBUTES)
     n_columns = model.attributes.get("n_columns_")
     if not (model.transforms and isinstance(n_columns, int) and 0 < n_columns <= _MOST_COLUMNS):
         raise ValueError(
             f"{path} is not a fitted Pipeline that starts with a TokenFeaturizer, or a fitted "
             f"SpanTagger. {_ADVICE}"
         )
-    layout = _kept_layout(model.attributes, path)
-    records = RecordReader(options, layout)
-    if records.suits_file():
-        check_options(options, RECORDS)
-        if len(records.columns) != n_columns:
-            raise ValueError(
-                f"The model reads {n_columns} column(s), but is given {records.columns}. Name as "
-                "many with --columns, the word first."
-            )
-        return TokenTagger(model, records, classes)
-    check_options(options, COLUMNS)
-    return TokenTagger(model, ColumnReader(options, layout, n_columns, classes), classes)
+    trained = _kept_layout(model.attributes, path)
+    if keys := record_layout(options, trained):
+        tagger = TokenTagger(model, classes, RECORDS, keys, n_columns)
+        tagger.check_columns(keys.columns)
+    else:
+        layout = FileLayout() if trained.is_of_records else trained
+        tagger = TokenTagger(model, classes, COLUMNS, layout, n_columns)
+    check_options(options, tagger.kind)
+    return tagger
 
 
 def _opened(path: str) -> Predictor:

@@ -17,18 +17,15 @@ ATTRIBUTES = "CRFsuite's attribute files"
 # For each kind of model, those of the options and the formats that not every kind takes.
 _OPTIONS = {
     TEXTS: (
-        *("pattern", "blanks", "overlaps", "calibrate", "unknown"),
-        *("known", "tool", "threshold", "confidence", "offsets"),
+        *("format annotations", "format text", "offsets", "unknown"),
+        *("pattern", "blanks", "overlaps", "calibrate", "known", "tool", "threshold", "confidence"),
     ),
-    COLUMNS: ("label", "columns", "separator", "conlleval", "confidence", "runs"),
-    RECORDS: ("label", "columns", "label_names", "confidence", "runs"),
+    COLUMNS: (
+        *("format conll", "format conllu", "format tagged", "separator"),
+        *("label", "columns", "conlleval", "confidence", "runs"),
+    ),
+    RECORDS: ("format records", "label", "columns", "label_names", "confidence", "runs"),
     ATTRIBUTES: ("confidence", "runs"),
-}
-_FORMATS = {
-    TEXTS: ("annotations", "text"),
-    COLUMNS: ("conll", "conllu", "tagged"),
-    RECORDS: ("records",),
-    ATTRIBUTES: (),
 }
 _RULES = {**COMMON_RULES, "threshold": THRESHOLD}
 
@@ -42,16 +39,12 @@ def check_options(options: Namespace, kind: str) -> None:
             accepts, description = _RULES[name]
             description = re.sub("^None(?:,| or) ", "", description)  # No one can type None here.
             check(f"--{name.replace('_', '-')}", value, Rule(accepts, description))
-    unsuited = [
-        name for name in chain(*_OPTIONS.values()) if name in given and name not in _OPTIONS[kind]
-    ]
-    if options.format and options.format not in _FORMATS[kind]:
-        unsuited.append(f"format {options.format}")
     if options.format == "text" and options.command != "tag":
         raise ValueError("--format text is for skcrf tag: raw texts have no labels.")
-    if unsuited:
-        flag = unsuited[0].replace("_", "-")
-        raise ValueError(f"--{flag} is not for a model of {kind}. Leave it out.")
+    for name in chain(*_OPTIONS.values()):
+        if name in (*given, f"format {options.format}") and name not in _OPTIONS[kind]:
+            flag = name.replace("_", "-")
+            raise ValueError(f"--{flag} is not for a model of {kind}. Leave it out.")
     if is_export(options) and kind != TEXTS:
         advice = ", or pass --format conll or records" if kind == COLUMNS else ""
         raise ValueError(

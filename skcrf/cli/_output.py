@@ -8,13 +8,13 @@ from itertools import chain
 
 from skcrf._data.labels import ANY
 from skcrf._utils.files import BLANKS
-from skcrf.cli._columns import TokenFile, is_tagged
-from skcrf.datasets._readers import DOCUMENT_START, Corpus, Row, cells_of, ends_sentence, listed
+from skcrf.cli._columns import is_tagged, label_names, labelled
+from skcrf.cli._model import Predictions
+from skcrf.cli._token_file import FileLayout
+from skcrf.datasets._readers import DOCUMENT_START, Corpus, ends_sentence
 from skcrf.datasets._readers.conllu import ABSENT, column_and_key, pairs_of
 
-Prediction = tuple[str, ...]  # a token's label, and its confidence if asked for
-Predictions = list[list[Prediction]]
-Writer = Callable[[TokenFile, Predictions], str]
+Writer = Callable[[Corpus, FileLayout, Predictions], str]
 
 _OUTSIDE = ["O", "1.0000"]  # the prediction for a -DOCSTART- line
 # A label of several CoNLL-U columns has vertical bars between its parts, and also within FEATS. So
@@ -22,27 +22,28 @@ _OUTSIDE = ["O", "1.0000"]  # the prediction for a -DOCSTART- line
 _PARTS = {"feats": r"_|[^|=]+=[^|]*(?:\|[^|=]+=[^|]*)*", "upos": "[^|]*", "deprel": "[^|]*"}
 
 
-def writer(file: TokenFile, classes: list[str], options: Namespace) -> Writer:
+def writer(corpus: Corpus, layout: FileLayout, classes: list[str], options: Namespace) -> Writer:
     """Return the function that writes this file with its predictions, in the form that suits it."""
     if options.conlleval or is_tagged(options):
         return _three_columns
-    label = file.layout.label
+    if corpus.names:
+        return _into_conllu
     # A column with none of the model's labels is a placeholder, which nobody will score.
-    is_scored = isinstance(label, int) and set().union(*file.corpus.column(label)) & {*classes}
-    return partial(_for_scoring if is_scored else _in_place, confidence=options.confidence)
+    is_scored = isinstance(layout.label, int) and {*corpus.columns[layout.label]} & {*classes}
+    return _for_scoring if is_scored else _as_last_column
 
 
-def _tagged_rows(corpus: Corpus, predicted: Predictions) -> Iterator[tuple[Row, Prediction]]:
-    """Return each row with its prediction, which must fit in a cell."""
-    separator = _separator(corpus)
-    rows = zip(chain(*corpus.sentences), chain(*predicted), strict=True)
-    if any(separator in new[0] for new in set().union(*predicted)):
-        number, label = next((row[0], new[0]) for row, new in rows if separator in new[0])
-        raise corpus.text.error(
-            number,
-            f"the label {label!r} would become two columns. Separate the file's columns with tabs.",
-        )
-    return rows
+def _new_columns(corpus: Corpus, predicted: Predictions) -> list[list[str]]:
+    """Return the predictions as columns of the corpus. Each label must fit in a cell."""
+    columns = [list(chain(*sentences)) for sentences in predicted.values()]
+    for label in dict.fromkeys(columns[0]):
+        if _separator(corpus) in label:
+            raise corpus.text.error(
+                corpus.numbers[columns[0].index(label)],
+                f"the label {label!r} would become two columns. Separate the file's columns with "
+                "tabs.",
+            )
+    return columns
 
 
 def _separator(corpus: Corpus) -> str:
@@ -50,67 +51,61 @@ def _separator(corpus: Corpus) -> str:
     return "\t" if corpus.width == 1 else corpus.separator
 
 
-def _for_scoring(file: TokenFile, predicted: Predictions, *, confidence: bool) -> str:
+def _rows(corpus: Corpus, columns: list[list[str]]) -> Iterator[tuple[int, str]]:
+    """Join each token's cells, and return them after the index of its line."""
+    rows = map(_separator(corpus).join, zip(*columns, strict=True))
+    return zip([number - 1 for number in corpus.numbers], rows, strict=True)
+
+
+def _other_lines(corpus: Corpus) -> Iterator[tuple[int, str]]:
+    """Yield the lines that hold no token, each after its index."""
+    for number in {*range(1, len(corpus.text.lines) + 1)}.difference(corpus.numbers):
+        yield number - 1, corpus.text.lines[number - 1]
+
+
+def _whole_lines(corpus: Corpus) -> list[str]:
+    """Return the lines with their ends and any byte-order mark, unlike those of the text."""
+    content = corpus.text.content
+    return re.findall(r"[^\r\n]*(?:\r?\r?\n|\r|$)" if "\r" in content else r".*\n?", content)
+
+
+def _for_scoring(corpus: Corpus, layout: FileLayout, predicted: Predictions) -> str:
     """Write a labelled CoNLL file as conlleval reads it.
 
     Every line is blank, or has the same number of columns and ends in the given label and the
     predicted one. That leaves no room for comments and headers.
     """
-    corpus = file.corpus
-    label = file.layout.label
-    assert isinstance(label, int)
-    is_last = label in (-1, corpus.width - 1)  # If not, the given label is repeated at the end.
-    join = corpus.separator.join
-    tagged = {
-        number: join([*cells, *new] if is_last else [*cells, cells[label], *new])
-        for (number, cells), new in _tagged_rows(corpus, predicted)
-    }
-    lines = []
-    for number, line in enumerate(corpus.text.lines, start=1):
-        if number in tagged:
-            lines.append(tagged[number])
-        elif DOCUMENT_START.match(line):
-            cells = _document_start(line, corpus.width) + ([] if is_last else ["O"])
-            lines.append(join(cells + _OUTSIDE[: 1 + confidence]))
+    assert isinstance(layout.label, int)
+    repeated = [] if layout.label in (-1, corpus.width - 1) else [corpus.columns[layout.label]]
+    lines = dict(_rows(corpus, corpus.columns + repeated + _new_columns(corpus, predicted)))
+    for index, line in _other_lines(corpus):
+        if DOCUMENT_START.match(line):
+            cells = _document_start(line, corpus.width) + ["O"] * len(repeated)
+            lines[index] = corpus.separator.join(cells + _OUTSIDE[: len(predicted)])
         elif ends_sentence(line):
-            lines.append("")
+            lines[index] = ""
     ending = "\n" if corpus.text.content.endswith(("\n", "\r")) else ""
-    return "\n".join(lines) + ending
+    return "\n".join([lines[index] for index in sorted(lines)]) + ending
 
 
-def _in_place(file: TokenFile, predicted: Predictions, *, confidence: bool) -> str:
-    """Fill in CoNLL-U's columns or add one to CoNLL's, and leave all else as it was."""
-    corpus = file.corpus
-    label = file.layout.label
+def _as_last_column(corpus: Corpus, layout: FileLayout, predicted: Predictions) -> str:
+    """Add the predictions to CoNLL's rows, before any blanks that follow, and change no more."""
     separator = _separator(corpus)
-    # These have their line ends and any byte-order mark, unlike the plain lines of the text.
-    content = corpus.text.content
-    lines = re.findall(r"[^\r\n]*(?:\r?\r?\n|\r|$)" if "\r" in content else r".*\n?", content)
-    rows = _tagged_rows(corpus, predicted)
-    # In each line that changes, `row` is replaced, and the blanks that follow it stay.
-    if isinstance(label, str | list):  # CoNLL-U
-        fill = _filler(corpus, listed(label, "--label"))
-        for (number, cells), new in rows:
-            line = lines[number - 1]
-            row = line[line.index(cells[0]) :].rstrip(BLANKS)
-            lines[number - 1] = line.replace(row, separator.join(fill(cells, *new)), 1)
-        return "".join(lines)
-
-    for (number, _), new in rows:
-        line = lines[number - 1]
+    lines = _whole_lines(corpus)
+    rows = _rows(corpus, _new_columns(corpus, predicted))
+    for (index, new), last_cell in zip(rows, chain(*corpus.columns[-1:]), strict=True):
+        line = lines[index]
+        row = line.rstrip("\r\n" if last_cell[0] == " " else BLANKS)
+        lines[index] = row + separator + new + line[len(row) :]
+    for index, line in _other_lines(corpus):
         row = line.rstrip(BLANKS)
-        if corpus.width == line.count("\t") + 1 > len(cells_of(row, separator)):
-            row = line.rstrip("\r\n")  # Its last cell is a space.
-        lines[number - 1] = separator.join([row, *new]) + line[len(row) :]
-    for number, (line, plain) in enumerate(zip(lines, corpus.text.lines, strict=False), start=1):
-        if number in corpus.header_lines:
-            start = separator.join([line.rstrip(BLANKS), "predicted", *["confidence"] * confidence])
-        elif corpus.width and DOCUMENT_START.match(plain):
-            cells = [*_document_start(plain, corpus.width), *_OUTSIDE[: 1 + confidence]]
-            start = line[: line.index(plain)] + separator.join(cells)
+        if corpus.width and DOCUMENT_START.match(line):
+            cells = _document_start(line, corpus.width) + _OUTSIDE[: len(predicted)]
+        elif corpus.header and line.split() == corpus.header.split():
+            cells = [row, *predicted]
         else:
             continue
-        lines[number - 1] = start + line[len(line.rstrip(BLANKS)) :]
+        lines[index] = lines[index].replace(row, separator.join(cells), 1)
     return "".join(lines)
 
 
@@ -120,58 +115,60 @@ def _document_start(line: str, width: int) -> list[str]:
     return cells if len(cells) == width else ["-DOCSTART-", *"O" * (width - 1)]
 
 
-def _three_columns(file: TokenFile, predicted: Predictions) -> str:
+def _three_columns(corpus: Corpus, layout: FileLayout, predicted: Predictions) -> str:
     """Return only the word, the given label and the predicted one, for each token with a label.
 
     A confidence stands after the word, where conlleval passes over it.
     """
+    file = labelled(corpus, layout)
     lines = []
     unspaced = cache(partial(re.sub, r"\s", "_"))
-    for sentence in zip(file.words(), file.labels(), predicted, strict=True):
-        for word, label, (tag, *confidence) in zip(*sentence, strict=True):
+    for sentence in zip(file.words(), file.y, *predicted.values(), strict=True):
+        for word, label, tag, *confidence in zip(*sentence, strict=True):
             cells = map(unspaced, (word, *confidence, str(label), tag))
             lines.append("" if label is ANY else " ".join(cells))
         lines.append("")
     return "".join(line + "\n" for line in lines)
 
 
-def _filler(corpus: Corpus, names: list[str]) -> Callable[..., list[str]]:
-    """Return the function that puts a tag in the named CoNLL-U columns of a row's cells.
-
-    Another value that stood there moves to MISC.
-    """
-    places = [column_and_key(corpus, name) for name in names]
-    patterns = ("[^|]*" if key else _PARTS.get(column, ".*?") for column, key in places)
-    joined = r"\|".join(f"({pattern})" for pattern in patterns)
-    index_of = {name: index for index, name in enumerate(corpus.names)}
-    misc = index_of.get("misc")
-
-    @cache
-    def parts_of(tag: str) -> list[tuple[tuple[str, str], str]]:
-        parts = re.fullmatch(joined if len(names) > 1 else "(.*)", tag)
-        if parts is None:
-            raise ValueError(f"The label {tag!r} has not the parts {names}. Leave out --label.")
-        return list(zip(places, parts.groups(), strict=True))
-
-    def fill(cells: list[str], tag: str, confidence: str = "") -> list[str]:
-        cells = cells.copy()
-        for (column, key), new in parts_of(tag):
-            index = index_of[column]
-            old = pairs_of(cells[index]).get(key.lower()) if key else cells[index]
+def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions) -> str:
+    """Fill in the label's columns, and change no more. Another value there moves to MISC."""
+    tags, *confidences = _new_columns(corpus, predicted)
+    columns = list(map(list, corpus.columns))
+    by_name = dict(zip(corpus.names, columns, strict=True))
+    misc = by_name.get("misc")
+    places = [column_and_key(corpus, name) for name in label_names(layout)]
+    parts = {tag: _parts(tag, places) for tag in set(tags)}
+    for part, (column, key) in enumerate(places):
+        cells = by_name[column]
+        for row, tag in enumerate(tags):
+            new = parts[tag][part]
+            old = pairs_of(cells[row]).get(key.lower()) if key else cells[row]
             # A key that is absent, and the * of a .cupt file, are ways to write a label too.
             if new == (ABSENT[column] if old is None else old) or (old, new) == ("*", "O"):
                 continue
-            cells[index] = _with_pair(cells[index], key, new) if key else new
-            if old not in (None, "_") and misc is not None:
+            cells[row] = _with_pair(cells[row], key, new) if key else new
+            if old not in (None, "_") and misc:
                 note = f"Input{(key or column).title()}"
-                cells[misc] = _with_pair(cells[misc], note, str(old).replace("|", r"\p"))
-        if confidence:
-            if misc is None:
-                raise ValueError(f"{corpus.text.name} has no MISC column. Leave out --confidence.")
-            cells[misc] = _with_pair(cells[misc], "Confidence", confidence)
-        return cells
+                misc[row] = _with_pair(misc[row], note, str(old).replace("|", r"\p"))
+    for row, confidence in enumerate(chain(*confidences)):
+        if misc is None:
+            raise ValueError(f"{corpus.text.name} has no MISC column. Leave out --confidence.")
+        misc[row] = _with_pair(misc[row], "Confidence", confidence)
+    lines = _whole_lines(corpus)
+    for index, new in _rows(corpus, columns):
+        lines[index] = lines[index].replace(corpus.text.lines[index].strip(BLANKS), new, 1)
+    return "".join(lines)
 
-    return fill
+
+def _parts(tag: str, places: list[tuple[str, str]]) -> tuple[str, ...]:
+    """Split a label into a part for each place, which is a column and perhaps a key in it."""
+    patterns = ("[^|]*" if key else _PARTS.get(column, ".*?") for column, key in places)
+    joined = r"\|".join(f"({pattern})" for pattern in patterns)
+    match = re.fullmatch(joined if len(places) > 1 else "(.*)", tag)
+    if match is None:
+        raise ValueError(f"The label {tag!r} has not {len(places)} such parts. Leave out --label.")
+    return match.groups()
 
 
 def _with_pair(cell: str, key: str, value: str) -> str:

@@ -19,13 +19,12 @@ _BAR_WIDTH = 24
 def progress(*, quiet: bool) -> Iterator[None]:
     """Show the progress of a fit within the block, on standard error."""
     display = _Quiet() if quiet else _Bar() if sys.stderr.isatty() else _Table()
-    token = PROGRESS.set(display)
+    PROGRESS.set(display)  # Each command runs in a context of its own.
     try:
         yield
         if isinstance(display, _Bar):
             display.draw(1.0, display.status)
     finally:
-        PROGRESS.reset(token)
         if isinstance(display, _Bar):
             print(file=sys.stderr)
 

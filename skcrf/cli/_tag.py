@@ -4,15 +4,20 @@ import codecs
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from typing import cast
 
-from skcrf._utils.typing import Sequences
 from skcrf.cli import _model
-from skcrf.cli._columns import ColumnReader, is_tagged
+from skcrf.cli._attributes import read_attributes
+from skcrf.cli._columns import find_layout, is_tagged, parse, tokens_of
 from skcrf.cli._input import json_parts, read_in_parts, refuse_input_as_output
 from skcrf.cli._model import TokenTagger
-from skcrf.cli._output import Predictions, writer
-from skcrf.cli._records import RecordReader
+from skcrf.cli._options import COLUMNS, RECORDS
+from skcrf.cli._output import writer
 from skcrf.cli._streams import writing
+from skcrf.cli._token_file import Tokens
+from skcrf.datasets._readers.documents import Report
+from skcrf.datasets._readers.json_objects import read_objects
+from skcrf.datasets._readers.records import TOKENS, sequences_of
 
 _SAMPLE = 2**16  # The first part of a file of tokens has so many characters, to show its layout.
 
@@ -31,10 +36,11 @@ def tag(options: Namespace) -> None:
             _texts.tag_into_folder(model, options)
         else:
             _write(_texts.tag_texts(model, options), "utf-8")
-    elif isinstance(model.reader, RecordReader):
-        _write(_tag_records(model, model.reader, options), "utf-8")
+    elif model.kind == RECORDS:
+        _write(_tag_records(model, options), "utf-8")
     else:
-        _write(_tag_tokens(model, options), options.encoding)
+        tag_parts = _tag_columns if model.kind == COLUMNS else _tag_attributes
+        _write(tag_parts(model, options), options.encoding)
 
 
 def _write(parts: Iterable[str], encoding: str) -> None:
@@ -45,39 +51,35 @@ def _write(parts: Iterable[str], encoding: str) -> None:
             output.write(data)
 
 
-def _tag_tokens(model: TokenTagger, options: Namespace) -> Iterator[str]:
-    reader = model.reader
+def _tag_columns(model: TokenTagger, options: Namespace) -> Iterator[str]:
+    first = None  # The first part that has rows settles the layout, and the form of the output.
     for text in read_in_parts(options, "line" if is_tagged(options) else "sentence", _SAMPLE):
-        if isinstance(reader, ColumnReader):
-            is_settled = reader.first is not None
-            part = reader.read(text)
-            if not is_settled:  # The first rows settle the form of the output too.
-                write = writer(part, model.classes, options)
-            yield write(part, _predictions(model, part.X, options))
-        else:  # As from CRFsuite, each label has a line, and each sequence a blank one after it.
-            predictions = _predictions(model, reader.read(text).X, options)
-            yield "".join("\n".join(map("\t".join, rows)) + "\n\n" for rows in predictions)
+        corpus = parse(text, options, model.layout, first)
+        if first is None:
+            layout = find_layout(corpus, model, options)
+            write = writer(corpus, layout, model.classes, options)
+            first = corpus if corpus.numbers else None
+        yield write(corpus, layout, model.predict(tokens_of(corpus, layout), options.confidence))
 
 
-def _tag_records(model: TokenTagger, reader: RecordReader, options: Namespace) -> Iterator[str]:
+def _tag_attributes(model: TokenTagger, options: Namespace) -> Iterator[str]:
+    """As from CRFsuite, each label has a line, and each sequence a blank one after it."""
+    for text in read_in_parts(options, "sentence", _SAMPLE):
+        predicted = model.predict(read_attributes(text, model).X, options.confidence)
+        yield "".join(
+            "\n".join(map("\t".join, rows)) + "\n\n" for rows in map(zip, *predicted.values())
+        )
+
+
+def _tag_records(model: TokenTagger, options: Namespace) -> Iterator[str]:
     """Yield the records as JSON Lines, each with a further list of its predicted labels."""
     from skcrf.datasets._tasks import as_json
 
-    for text, by_line in json_parts(options):
-        file, records = reader.read_part(text, None, by_line)
-        for record, rows in zip(records, _predictions(model, file.X, options), strict=True):
-            record["predicted"] = [cells[0] for cells in rows]
-            if options.confidence:
-                record["confidence"] = [float(cells[1]) for cells in rows]
-        yield "".join(as_json(record) + "\n" for record in records)
-
-
-def _predictions(model: TokenTagger, X: Sequences, options: Namespace) -> Predictions:
-    predicted = model.predict(X)
-    if not options.confidence:
-        return [list(zip(labels, strict=True)) for labels in predicted]
-    column_of = {label: column for column, label in enumerate(model.classes)}
-    return [
-        [(label, f"{row[column_of[label]]:.4f}") for label, row in zip(*sentence, strict=True)]
-        for sentence in zip(predicted, model.predict_proba(X), strict=True)
-    ]
+    for text in json_parts(options):
+        report = Report()
+        objects = list(read_objects(text, report))
+        X, _ = sequences_of(objects, model.layout.names(TOKENS), None, None, report)
+        for key, lists in model.predict(cast(Tokens, X), options.confidence).items():
+            for (_, _, record), cells in zip(objects, lists, strict=True):
+                record[key] = list(map(float, cells)) if key == "confidence" else cells
+        yield "".join(as_json(record) + "\n" for _, _, record in objects)

@@ -15,7 +15,6 @@ from skcrf._text.tokenizer import Offsets
 from skcrf._utils.files import Text, read_text
 from skcrf._utils.typing import Floats, Label
 from skcrf.cli._input import (
-    as_flags,
     called,
     is_export,
     json_parts,
@@ -23,6 +22,7 @@ from skcrf.cli._input import (
     read_in_parts,
     text_files,
 )
+from skcrf.cli._messages import naming_texts
 from skcrf.datasets._readers import brat
 from skcrf.datasets._readers.documents import Name, Record, Report, name_of
 from skcrf.datasets._readers.json_objects import read_objects
@@ -53,10 +53,10 @@ def tag_into_folder(model: TextModel, options: Namespace) -> None:
     [(inputs, found)] = _tagged(model, [chain.from_iterable(_batches(options))], options)
     texts = [own.text for own in inputs]
     spans = [[span._replace(type=str(span.type)) for span in own] for own in found]
-    # A folder is read in the order of its names, so running numbers get one width.
-    width = len(str(inputs[-1].name)) if inputs else 0
-    names = [own.name if "id" in own.kept else str(own.name).zfill(width) for own in inputs]
-    datasets.write_annotations(options.output, texts, spans, format="brat", names=names)
+    has_ids = any("id" in own.kept for own in inputs)
+    names = [own.name for own in inputs] if has_ids else None
+    with naming_texts([own.place for own in inputs]):
+        datasets.write_annotations(options.output, texts, spans, format="brat", names=names)
 
 
 def _tagged(
@@ -65,19 +65,20 @@ def _tagged(
     """Yield the texts of each batch that are to be written, and their spans."""
     known: defaultdict[str, list[Chunk]] = defaultdict(list)  # by the text
     if options.known:
-        for text, spans in zip(*read_annotated(options.known, options), strict=True):
+        for text, spans, _ in zip(*read_annotated(options.known, options), strict=True):
             known[text] += spans
     unmet = set(known)
     for batch in batches:
         inputs = [own for own in batch if own.text.strip() or not options.tool]
-        options.places = [own.place for own in inputs]
         texts = [own.text for own in inputs]
         unmet.difference_update(texts)
         if options.confidence:
             for own, tokens in zip(inputs, model.predict_type_proba(texts), strict=True):
                 own.kept["confidence"] = _confidence(*tokens, model.types)
         fixed = [known.get(text, []) for text in texts] if known else None
-        yield inputs, model.predict_spans(texts, fixed)
+        with naming_texts([own.place for own in inputs]):
+            found = model.predict_spans(texts, fixed)
+        yield inputs, found
     if unmet:
         warnings.warn(
             f"{len(unmet):,} text(s) of {options.known} are not among those that were tagged, such "
@@ -103,17 +104,16 @@ def _batches(options: Namespace) -> Iterator[Iterable[_InputText]]:
             yield [_InputText(n, f"{part.name}, line {n}", line, {}) for n, line in numbered]
     elif brat.is_brat(options.file):
         for path in text_files(options.file):
-            text = read_text(path, options.encoding, as_flags).content
+            text = read_text(path, options.encoding).content
             name = brat.name_under(options.file, path)
             yield [_InputText(name, path, text, {"id": name, "meta": {"file": path}})]
     else:
-        for part, by_line in json_parts(options):
-            yield _from_json(part, by_line)
+        yield from map(_from_json, json_parts(options))
 
 
-def _from_json(part: Text, by_line: bool) -> Iterator[_InputText]:
+def _from_json(part: Text) -> Iterator[_InputText]:
     report = Report()
-    objects = read_objects(part, report, by_line=by_line)
+    objects = read_objects(part, report)
     for number, (_, place, record) in enumerate(objects, start=part.n_before + 1):
         data = record.get("data")  # Label Studio keeps a task's text in there.
         fields = record | data if "text" not in record and isinstance(data, dict) else record

@@ -12,11 +12,13 @@ from skcrf._data.tags import check_some_entity
 from skcrf._utils.atomic import check_replaceable
 from skcrf._utils.files import read_text
 from skcrf.cli import _model
-from skcrf.cli._columns import FileLayout, TokenFile, read_for_training
-from skcrf.cli._input import as_flags, is_export, read_annotated, read_whole, refuse_input_as_output
+from skcrf.cli._columns import read_for_training
+from skcrf.cli._input import is_export, read_annotated, read_whole, refuse_input_as_output
+from skcrf.cli._messages import naming_texts
 from skcrf.cli._options import COLUMNS, RECORDS, TEXTS, check_options
 from skcrf.cli._progress import progress
-from skcrf.cli._records import RecordReader
+from skcrf.cli._records import read_records, record_layout
+from skcrf.cli._token_file import FileLayout, TokenFile
 from skcrf.features import SequenceUnion, TokenEmbeddings, TokenFeaturizer
 
 
@@ -29,10 +31,11 @@ def train(options: Namespace) -> None:
     if options.max_iter is not None:
         crf.set_params(max_iter=options.max_iter)
     pipeline = make_pipeline(_features(options), crf)
-    records = RecordReader(options, FileLayout())
-    if records.suits_file():
+    if keys := record_layout(options, FileLayout()):
         check_options(options, RECORDS)
-        tagger = _train_on_tokens(pipeline, records.read(read_whole(options)), options)
+        tagger = _train_on_tokens(
+            pipeline, read_records(read_whole(options), keys, options), options
+        )
     elif is_export(options):
         tagger = _train_on_texts(pipeline, options)
     else:
@@ -45,9 +48,7 @@ def train(options: Namespace) -> None:
 def _features(options: Namespace) -> TokenFeaturizer | SequenceUnion:
     gazetteers = {}
     for name, path in _by_name(options.gazetteer, "--gazetteer").items():
-        gazetteers[name] = list(
-            filter(str.strip, read_text(path, options.encoding, as_flags).lines)
-        )
+        gazetteers[name] = list(filter(str.strip, read_text(path, options.encoding).lines))
         if not gazetteers[name]:
             raise ValueError(f"{path} is empty. Give a gazetteer an entry on each line.")
     words = TokenFeaturizer(gazetteers=gazetteers or None)
@@ -69,8 +70,8 @@ def _by_name(pairs: list[tuple[str, str]] | None, flag: str) -> dict[str, str]:
 
 def _train_on_tokens(pipeline: Pipeline, file: TokenFile, options: Namespace) -> Pipeline:
     X = file.X
-    y = file.labels()
-    file.has_span_tags(y)  # This refuses a stray label now, rather than after training.
+    y = file.y
+    file.has_span_tags()  # This refuses a stray label now, rather than after training.
     classes = set().union(*y) - {ANY}
     check_some_entity(classes)
     _tell(
@@ -90,10 +91,11 @@ def _train_on_tokens(pipeline: Pipeline, file: TokenFile, options: Namespace) ->
 def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
     check_options(options, TEXTS)
     # A fault in this file should show before training, and not after it.
-    held_out = options.calibrate and read_annotated(options.calibrate, options)
-    held_out_places = options.places
-    texts, spans = read_annotated(options.file, options)
-    all_spans = chain(*spans, *(held_out[1] if held_out else []))
+    held_texts, held_spans, held_places = (
+        read_annotated(options.calibrate, options) if options.calibrate else ([], [], [])
+    )
+    texts, spans, places = read_annotated(options.file, options)
+    all_spans = chain(*spans, *held_spans)
     if options.unknown is not None and not any(span.type is ANY for span in all_spans):
         raise ValueError(
             f"{options.file} has no span of type {options.unknown!r}. Check --unknown."
@@ -116,10 +118,10 @@ def _train_on_texts(pipeline: Pipeline, options: Namespace) -> SpanTagger:
     tagger = SpanTagger(pipeline, patterns=patterns, blanks=options.blanks)
     if options.overlaps:
         tagger.set_params(overlaps=options.overlaps)
-    with progress(quiet=options.quiet):
+    with progress(quiet=options.quiet), naming_texts(places):
         tagger.fit(texts, spans)
-    options.places = held_out_places
-    return tagger.calibrate(*held_out) if held_out else tagger
+    with naming_texts(held_places):
+        return tagger.calibrate(held_texts, held_spans) if held_texts else tagger
 
 
 def _tell(options: Namespace, message: str) -> None:

@@ -142,7 +142,7 @@ def test_sentences_that_are_strings_are_refused(form):
 
 def test_a_text_beside_its_written_list_of_tags_is_refused():
     frame = pd.DataFrame({"id": [0], "text": ["in Oslo."], "tags": ["['O', 'B-LOC', 'O']"]})
-    with pytest.raises(ValueError, match=r"frame\['tags'\].*whole sentence"):
+    with pytest.raises(ValueError, match=r"Row 0 .*'B-LOC'.*whole sentence"):
         from_frame(frame, by="id", label="tags")
 
 

@@ -58,6 +58,13 @@ def test_parts_of_speech_first_or_twice():
         assert advice(error) == {"columns": options[:1], "label": options[1]}
 
 
+def test_a_long_file_is_judged_by_all_its_parts():
+    """Only the later sentences show that the second column holds the label's tags."""
+    text = "a O O\nb O O\n\n" * 3000 + written("{word} {tag} {tag}") * 10
+    with pytest.raises(ValueError, match="give the answer away"):
+        read(text)
+
+
 def test_universal_ner(data_dir):
     path = data_dir / "uner-english-ewt/en_ewt-ud-dev.iob2.gz"
     with pytest.raises(ValueError, match=r"line 4: .*'where'.* row numbers") as error:
@@ -123,7 +130,8 @@ def test_a_long_run_of_spaces():
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("a\tN\t\nb\t\tB-X\n", {}, "line 1: column 2 is empty"),
+        ("a\tN\t\nb\t\tB-X\n", {}, r"line 2: found 3 .*'b', '', 'B-X'.*Fill every column"),
+        ("a\tN\tO\nb\t\tB-X\n", {}, "line 2: column 1 is empty"),
         ("a\tO\n\tO\n", {}, "line 2: column 0 is empty"),
         ("a\tO\nb\t \nc\tO\n", {}, "line 2: the label is empty"),
         ("a N O\n\n#rain O\nb N O\n", {}, "line 3: found 2"),

@@ -8,8 +8,9 @@ The exports of annotation tools hold raw text instead. Their reading starts in `
 """
 
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import pairwise
 from typing import NamedTuple, TypeVar, overload
 
 from skcrf._data.labels import _Unknown
@@ -17,44 +18,55 @@ from skcrf._utils.files import BLANKS, Text
 
 TextToken = str | tuple[str, ...]
 TextLabel = str | _Unknown
-Row = tuple[int, list[str]]  # the line number, and the cells
+Rows = dict[int, str]  # by the number of its line, each row with one tab between its cells
 T = TypeVar("T")
 
 DOCUMENT_START = re.compile(r"[ \t]*(?:O[ \t]+)?-DOCSTART-(?:[ \t]|$)", re.IGNORECASE)
 _DOCUMENT_EDGE = re.compile(r"# ?(?:begin|end) document\b|</?(?:doc\b[^\t]*|s)>\s*$", re.I)
 # A line that starts with anything else is a row or blank, which spares most lines the patterns.
 _MAY_START_OTHER_LINES = BLANKS + "#<-Oo"
-_RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 
 
 class Corpus(NamedTuple):
-    """A file's tokens as rows of equal width, with all that is needed to write the file again."""
+    """A file's tokens as a table, with all that is needed to write the file again.
+
+    Its lists run through all sentences, so that most steps need no loop over the tokens.
+    """
 
     text: Text
-    sentences: list[list[Row]]
-    width: int  # 0 if there are no rows
-    separator: str
+    numbers: list[int]  # of each token's line
+    cuts: list[int]  # the index of each sentence's first token, and then the number of tokens
+    columns: list[list[str]]
+    separator: str = " "
     names: tuple[str, ...] = ()  # of the columns, in CoNLL-U
-    header: list[str] | None = None  # the row that names the columns, in CoNLL
-    header_lines: tuple[int, ...] = ()  # the numbers of the lines that hold it
+    header: str = ""  # the row that names the columns, in CoNLL
 
-    def first_row_error(self, message: str) -> ValueError:
-        """Return an error that shows the first row, and goes on with `message`."""
-        number, cells = self.sentences[0][0]
-        return self.text.error(number, f"the first row is {cells!r:.200}, {message}")
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def cut(self, items: list[T]) -> list[list[T]]:
+        """Cut a list with an item for each token into sentences."""
+        return [items[start:stop] for start, stop in pairwise(self.cuts)]
 
     def column(self, index: int) -> list[list[str]]:
-        return [[cells[index] for _, cells in rows] for rows in self.sentences]
+        return self.cut(self.columns[index])
 
-    def tokens(self, columns: Sequence[int]) -> list[list[TextToken]]:
-        return zipped([self.column(index) for index in columns])
+    def tokens(self, columns: Iterable[int]) -> list[list[TextToken]]:
+        return self.cut(zipped([self.columns[index] for index in columns]))
+
+    def row_error(self, index: int, message: str) -> ValueError:
+        """Return an error at a token's line. The token's cells take the place of ``{}``."""
+        cells = [column[index] for column in self.columns]
+        return self.text.error(self.numbers[index], message.replace("{}", f"{cells!r:.200}", 1))
+
+    def first_row_error(self, message: str) -> ValueError:
+        return self.row_error(0, "the first row is {}, " + message)
 
 
-def zipped(columns: Sequence[list[list[T]]]) -> list[list[T | tuple[T, ...]]]:
+def zipped(columns: Sequence[list[T]]) -> list[T | tuple[T, ...]]:
     """Return tokens that are tuples of these columns, or the cells themselves if there is one."""
-    if len(columns) == 1:
-        return list(map(list, columns[0]))
-    return [list(zip(*parts, strict=True)) for parts in zip(*columns, strict=True)]
+    return list(columns[0] if len(columns) == 1 else zip(*columns, strict=True))
 
 
 @overload
@@ -78,80 +90,88 @@ def ends_sentence(line: str) -> bool:
 
 def find_rows(
     text: Text, is_comment: Callable[[str], object], like: Corpus | None
-) -> tuple[list[list[Row]], str]:
-    """Return the rows of each sentence, and the separator of their cells."""
+) -> tuple[Rows, list[int], str]:
+    """Return the rows, the numbers of the lines that end a sentence, and the file's separator."""
     text.refuse_other_formats("Else give each token a line, and each sentence a blank line after.")
-    blocks: list[list[tuple[int, str]]] = [[]]  # each sentence's lines, after their numbers
-    for numbered in enumerate(text.lines, start=1):
-        _, line = numbered
+    rows = {}
+    ends = []
+    for number, line in enumerate(text.lines, start=1):
         if line[:1] not in _MAY_START_OTHER_LINES and not line.isspace():
-            blocks[-1].append(numbered)
+            rows[number] = line.rstrip(BLANKS)
         elif ends_sentence(line):
-            blocks.append([])
+            ends.append(number)
         elif not is_comment(line):
-            blocks[-1].append(numbered)
+            rows[number] = line.rstrip(BLANKS)
     if like and like.width > 1:  # One column has shown no separator.
         separator = like.separator
     else:
         # All rows have one separator, or else "New York" without its label would pass for a row.
-        # A line that starts with # may yet prove to be a comment, so the others decide.
-        lines = [line for _, line in chain(*blocks)]
-        lines = [line for line in lines if line[0] != "#"] or lines
-        separator = "\t" if any("\t" in line.strip(BLANKS) for line in lines) else " "
-    sentences = [[(n, cells_of(line, separator)) for n, line in block] for block in blocks if block]
-    return _without_empty_columns(sentences), separator
-
-
-def cells_of(line: str, separator: str) -> list[str]:
-    """Return the cells of a line. Between tabs, a cell may be empty or a space."""
+        has_tabs = "\t" in text.content and any(
+            "\t" in row.lstrip(BLANKS) for row in sure_rows(rows)
+        )
+        separator = "\t" if has_tabs else " "
     if separator == " ":
-        cells = line.strip(BLANKS).split(" ")
-        return list(filter(None, cells)) if "" in cells else cells
-    cells = line.rstrip(BLANKS).split("\t")
-    return [cell.strip(" ") or cell for cell in cells] if " " in line else cells
+        content = "\n".join([row.lstrip(BLANKS) for row in rows.values()]).replace(" ", "\t")
+        rows = dict(zip(rows, re.sub("\t\t+", "\t", content).split("\n"), strict=False))
+    else:
+        for number, row in rows.items():
+            if " " in row:  # Between tabs, a cell may be a space.
+                rows[number] = "\t".join(cell.strip(" ") or cell for cell in row.split("\t"))
+    _drop_empty_columns(rows)
+    return rows, ends, separator
 
 
-def _without_empty_columns(sentences: list[list[Row]]) -> list[list[Row]]:
+def sure_rows(rows: Rows) -> list[str]:
+    """Leave out the rows that start with #, which may yet prove to be comments, unless all do."""
+    return [row for row in rows.values() if row[0] != "#"] or list(rows.values())
+
+
+def _drop_empty_columns(rows: Rows) -> None:
     """Drop the columns that are empty in every row, as when two tabs separate all cells."""
-    rows = (cells for _, cells in chain(*sentences) if cells[0][:1] != "#")
-    empty = {i for i, cell in enumerate(next(rows, [])) if not cell}
-    if not empty or any(i < len(cells) and cells[i] for cells in rows for i in empty):
-        return sentences
-    for _, cells in chain(*sentences):
-        cells[:] = [cell for i, cell in enumerate(cells) if cell or i not in empty]
-    return sentences
+    sure = (row.split("\t") for row in rows.values() if row[0] != "#")
+    empty = {i for i, cell in enumerate(next(sure, [])) if not cell}
+    if empty and not any(i < len(cells) and cells[i] for cells in sure for i in empty):
+        for number, row in rows.items():
+            cells = enumerate(row.split("\t"))
+            rows[number] = "\t".join(cell for i, cell in cells if cell or i not in empty)
 
 
-def words_of(rows: list[Row], id_column: int) -> list[Row]:
+def words_of(rows: Rows, id_column: int) -> Rows:
     """Leave out CoNLL-U's multiword ranges and empty nodes."""
-    return [
-        row
-        for row in rows
-        if row[1][id_column].isdecimal() or not _RANGE_OR_EMPTY_NODE.fullmatch(row[1][id_column])
-    ]
+    is_no_word = re.compile(r"[^\t]*\t" * id_column + r"\d+[-.]\d+(?:\t|$)").match
+    return {number: row for number, row in rows.items() if not is_no_word(row)}
 
 
-def check_cells(text: Text, sentences: list[list[Row]], width: int, rule: str) -> None:
-    """Refuse a row that has not `width` cells, as `rule` demands, or that has an empty one."""
-    for number, cells in chain(*sentences):
-        if len(cells) == width and all(cells):
+def tabulated(text: Text, rows: Rows, ends: list[int], width: int) -> Corpus:
+    """Split rows that all have `width` cells."""
+    numbers = list(rows)
+    cuts = {0, len(numbers), *(bisect(numbers, end) for end in ends)}
+    cells = "\t".join(rows.values()).split("\t") if rows else []
+    return Corpus(text, numbers, sorted(cuts), [cells[i::width] for i in range(width)])
+
+
+def checked_table(text: Text, rows: Rows, ends: list[int], width: int, rule: str) -> Corpus:
+    """Split the rows, unless one has not `width` cells, as `rule` demands, or has an empty one."""
+    for number, row in rows.items():
+        if row.count("\t") + 1 == width:
             continue
-        if len(cells) == width - 1:
-            # Trailing blanks were stripped. A space after the last tab is a token, though, if the
-            # row lacks a cell without it, and so it is put back.
-            unstripped = text.lines[number - 1].split("\t")
-            if len(unstripped) == width > 1 and not unstripped[-1].strip(" "):
-                cells.append(unstripped[-1])
-        if len(cells) != width:
+        # Trailing blanks were stripped. A space after the last tab is a token, though, if the row
+        # lacks a cell without it, and so it is put back.
+        cells = row.split("\t")
+        unstripped = text.lines[number - 1].split("\t")
+        if not (len(cells) + 1 == len(unstripped) == width and not unstripped[-1].strip(" ")):
             raise text.error(
                 number,
                 f"found {len(cells)} column(s), {cells!r:.200}, but {rule}. Fill every column, and "
                 "separate them in the same way on every row: by one tab, if a token holds a space.",
             )
-        if "" in cells:
-            raise text.error(
-                number,
-                f"column {cells.index('')} is empty in {cells!r:.200}. Fill every cell, and put "
-                "one tab between columns. A table with a column of sentence ids is for "
-                "skcrf.datasets.from_frame.",
+        rows[number] += "\t" + unstripped[-1]
+    corpus = tabulated(text, rows, ends, width)
+    for position, column in enumerate(corpus.columns):
+        if not all(column):
+            raise corpus.row_error(
+                column.index(""),
+                f"column {position} is empty in {{}}. Fill every cell, and put one tab between "
+                "columns. A table with a column of sentence ids is for skcrf.datasets.from_frame.",
             )
+    return corpus

@@ -10,9 +10,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import groupby
 from types import ModuleType
-from typing import Literal, NamedTuple, overload
+from typing import Literal, overload
 
-from skcrf._utils.files import Source, Spelling, Text, as_arguments, read_text
+from skcrf._utils.collector import collector_paused
+from skcrf._utils.files import Source, Text, read_text, spell
 from skcrf.datasets._readers import brat, doccano, label_studio, prodigy
 from skcrf.datasets._readers.documents import OVERRULING, Document, Name, Record, Report, name_of
 from skcrf.datasets._readers.json_objects import read_objects
@@ -22,13 +23,6 @@ from skcrf.datasets._readers.offsets import COUNTS, TextSpan, resolve_spans
 _JSON_TOOLS = (doccano, label_studio, prodigy)
 
 Version = tuple[Document, list[TextSpan]]  # a document, and its spans as indices
-
-
-class AnnotatedText(NamedTuple):
-    text: str
-    spans: list[TextSpan]
-    place: str  # the file, and the line if the file has several texts
-    name: Name | None
 
 
 @overload
@@ -72,14 +66,17 @@ def read_annotations(
         Only if `return_names`. In brat, the path from the folder, without ``.ann``. In JSON, the
         record's ``id``, or if it has none, the text's number from 1.
     """
-    annotated = read_export(path, offsets, encoding, as_arguments)
-    texts = [item.text for item in annotated]
-    spans = [item.spans for item in annotated]
-    names = [n if item.name is None else item.name for n, item in enumerate(annotated, start=1)]
+    with collector_paused():  # As a decorator it would stand between a warning and the caller.
+        documents, spans = read_export(path, offsets, encoding)
+    texts = [own.text for own in documents]
+    names = [n if own.name is None else own.name for n, own in enumerate(documents, start=1)]
     return (texts, spans, names) if return_names else (texts, spans)
 
 
-def read_export(path: Source, offsets: str, encoding: str, spell: Spelling) -> list[AnnotatedText]:
+def read_export(
+    path: Source, offsets: str, encoding: str
+) -> tuple[list[Document], list[list[TextSpan]]]:
+    """Return the latest document of each text, and its spans as indices."""
     if offsets not in ("auto", *COUNTS):
         raise ValueError(
             f"{spell(offsets=offsets)} is no way to count. Pass auto, code-points or utf-16. The "
@@ -87,17 +84,17 @@ def read_export(path: Source, offsets: str, encoding: str, spell: Spelling) -> l
         )
     report = Report()
     if isinstance(path, str | os.PathLike) and brat.is_brat(os.fspath(path)):
-        files = [[document] for document in brat.read(os.fspath(path), encoding, spell, report)]
+        files = [[document] for document in brat.read(os.fspath(path), encoding, report)]
     else:
-        files = [list(_read_json(read_text(path, encoding, spell), report))]
+        files = [list(_read_json(read_text(path, encoding), report))]
     tasks: dict[Hashable, list[Version]] = {}
     for documents in files:
-        for document, spans in resolve_spans(documents, offsets, spell, report):
+        for document, spans in resolve_spans(documents, offsets, report):
             task = object() if document.task is None else (document.task, document.text)
             tasks.setdefault(task, []).append((document, spans))
-    annotated = [_final_version(versions, report) for versions in tasks.values()]
+    final = [_final_version(versions, report) for versions in tasks.values()]
     report.finish()
-    return annotated
+    return [document for document, _ in final], [spans for _, spans in final]
 
 
 def _read_json(file: Text, report: Report) -> Iterator[Document]:
@@ -113,12 +110,6 @@ def _read_json(file: Text, report: Report) -> Iterator[Document]:
             # What `write_annotations` wrote says how it counts.
             count = document.known_count or str(record.get("offsets"))
             yield document._replace(known_count=count, name=name_of(record))
-
-
-def is_annotated(record: Record) -> bool:
-    """Whether a record is evidently of an annotation tool, whatever was imported along with it."""
-    has_spans = "text" in record and doccano.span_keys(record)
-    return bool(has_spans) or any(tool.own_keys(record) for tool in _JSON_TOOLS)
 
 
 def _tool_of(place: str, record: Record, n_records: Counter[ModuleType]) -> ModuleType:
@@ -153,7 +144,7 @@ def _tool_by_spans(record: Record) -> ModuleType:
     return prodigy if has_answer else doccano
 
 
-def _final_version(versions: list[Version], report: Report) -> AnnotatedText:
+def _final_version(versions: list[Version], report: Report) -> Version:
     """Return the latest version of a text. If its tool merges versions, add the earlier spans."""
     *earlier, (latest, spans) = sorted(versions, key=lambda version: version[0].time)
     is_overruling = False
@@ -167,4 +158,4 @@ def _final_version(versions: list[Version], report: Report) -> AnnotatedText:
             is_overruling |= earlier_spans != spans
     if is_overruling:
         report.warnings[OVERRULING].append(latest.place)
-    return AnnotatedText(latest.text, spans, latest.place, latest.name)
+    return latest, spans

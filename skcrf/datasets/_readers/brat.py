@@ -5,14 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from skcrf._utils.files import Spelling, Text, read_text
+from skcrf._utils.files import Text, read_text
 from skcrf.datasets._readers.documents import Document, RawSpan, Report
 
 # A span is "T1<tab>LOC 0 4<tab>Oslo". One in fragments has offsets such as "0 3;4 8". The groups
-# are the type, the first offset, those in between, the last one, and the quotation.
-_TEXT_BOUND = re.compile(
-    r"T\S*\s+(\S+) (\d{1,18}) ((?:\d{1,18}; ?\d{1,18} )*)(\d{1,18})(?:\s(.*))?"
-)
+# are the type, the offsets and the quotation.
+_TEXT_BOUND = re.compile(r"T\S*\s+(\S+) (\d{1,18} (?:\d{1,18}; ?\d{1,18} )*\d{1,18})(?:\s(.*))?")
 _OTHER_KINDS = re.compile(r"(?:[REAMN]\d\S*|\*)\s|#|$")  # relations, events, attributes, notes
 # brat quotes a CR of the text as it is, so one ends a line only before the next annotation.
 _LINE_END = re.compile(r"\n|\r(?=\S+\t)")
@@ -20,14 +18,6 @@ _LINE_END = re.compile(r"\n|\r(?=\S+\t)")
 
 def is_brat(path: str) -> bool:
     return os.path.isdir(path) or path.lower().endswith(".ann")
-
-
-def annotation_files(path: str) -> list[str]:
-    """Return a ``.ann`` file itself, or those under a folder."""
-    files = files_under(path, ".ann") if os.path.isdir(path) else [path]
-    if not files:
-        raise ValueError(f"{path} holds no .ann files of brat. If it holds an export, name that.")
-    return files
 
 
 def text_file(annotation_file: str) -> str:
@@ -42,8 +32,8 @@ def name_under(path: str, file: str) -> str:
     return Path(file).relative_to(folder).with_suffix("").as_posix()
 
 
-def files_under(folder: str, ending: str) -> list[str]:
-    """Return the files with this ending in a folder and its subfolders, linked ones too.
+def files_under(folder: str, ending: str | tuple[str, ...]) -> list[str]:
+    """Return a file with this ending, or all those in a folder and its subfolders, linked ones too.
 
     Hidden names are left out, such as Jupyter's stale copies and the twins that macOS archives.
     """
@@ -70,18 +60,21 @@ def files_under(folder: str, ending: str) -> list[str]:
     return files
 
 
-def read(path: str, encoding: str, spell: Spelling, report: Report) -> Iterator[Document]:
+def read(path: str, encoding: str, report: Report) -> Iterator[Document]:
     """Yield the document of a ``.ann`` file, or of each one under a folder."""
-    for file in annotation_files(path):
+    files = files_under(path, ".ann")
+    if not files:
+        raise ValueError(f"{path} holds no .ann files of brat. If it holds an export, name that.")
+    for file in files:
         with report.at(file):
-            annotations = read_text(file, encoding, spell)
+            annotations = read_text(file, encoding)
             source = text_file(file)
             if not os.path.exists(source):
                 raise ValueError(
                     f"{file} has no text. Put {os.path.basename(source)} beside it. Each .ann file "
                     "needs its .txt file."
                 )
-            text = read_text(source, encoding, spell).content
+            text = read_text(source, encoding).content
             spans = list(_spans(annotations, report))
             yield Document(
                 file, text, spans, known_count="code-points", name=name_under(path, file)
@@ -93,9 +86,8 @@ def _spans(annotations: Text, report: Report) -> Iterator[RawSpan]:
         line = line.removeprefix("\ufeff").strip()
         place = f"{annotations.name}, line {number}"
         if match := _TEXT_BOUND.fullmatch(line):
-            kind, start, gaps, stop, quote = match.groups("")
-            inner = tuple(map(int, gaps.replace(";", " ").split()))
-            yield RawSpan(int(start), int(stop), kind, quote, place, inner)
+            kind, offsets, quote = match.groups("")
+            yield RawSpan(tuple(map(int, offsets.replace(";", " ").split())), kind, quote, place)
         elif not _OTHER_KINDS.match(line):
             report.add(
                 place, f"{line!r:.100} is no annotation. A span is as in 'T1\\tLOC 0 4\\tOslo'."

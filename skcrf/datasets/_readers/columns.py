@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain, groupby, pairwise
 
 from skcrf._data.tags import parse_tag
+from skcrf.datasets._readers import Corpus
 
 # The names that headers give to the column of the words, and to that of the labels.
 WORD_NAME = re.compile(r"#?(?:word|token|form|text)s?", re.IGNORECASE)
@@ -17,6 +18,7 @@ _NUMBER = re.compile(r"\D{0,9}(?:\d{1,18}\D{1,9})??(\d{1,18})(?:\.0?|\))?")
 _CAPITALS = re.compile(r"[A-Z][^a-z]+")
 _PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP"}
 _MOST = 0.9  # This share leaves room for a stray label, a header or a multiword range.
+_SAMPLE_SIZE = 1000  # the most sentences by which a column is judged
 _MANY = 20  # Fewer rows than this may show a pattern by chance.
 
 
@@ -26,22 +28,19 @@ def type_of(cell: str) -> str | None:
     return None if tag is None else str(tag.type)
 
 
-def is_tag(cell: str) -> bool:
-    return parse_tag(cell) is not None
-
-
 def is_sentence(words: str, labels: str) -> bool:
     """Whether two cells hold several words, and as many labels."""
     return len(words.split()) == len(labels.split()) > 2
 
 
 class Column:
-    """The cells of one column, by sentence."""
+    """The cells of one column, by sentence. Of many sentences, evenly spaced ones are taken."""
 
-    def __init__(self, sentences: list[list[str]], name: str = "") -> None:
-        self.sentences = sentences
+    def __init__(self, sentences: Sequence[Sequence[object]], name: str = "") -> None:
+        step = len(sentences) // _SAMPLE_SIZE + 1
+        self.sentences = [list(map(str, cells)) for cells in sentences[::step]]
         self.name = name  # in the header, if there is one
-        self.counts = Counter(chain(*sentences))
+        self.counts = Counter(chain(*self.sentences))
         self.size = self.counts.total()
         self.n_values = len(self.counts)
         self.n_in_spans = self.size - self.counts["O"]
@@ -58,7 +57,7 @@ class Column:
     @cached_property
     def holds_tags(self) -> bool:
         """Whether it holds span tags. A few bare letters such as B and E may also be words."""
-        return self.share(is_tag) >= _MOST and bool(
+        return self.share(parse_tag) >= _MOST and bool(
             "O" in self.counts or self.types or self.size >= _MANY
         )
 
@@ -115,7 +114,7 @@ class Column:
         if cell in self.counts:
             return True
         if self.holds_tags:
-            return is_tag(cell)
+            return bool(parse_tag(cell))
         if self.size > 1 and (self.holds_row_numbers or set(self.counts) == {"_"}):
             return cell.isdecimal()
         return True
@@ -148,3 +147,10 @@ class Column:
         # Parts of speech are a few names in capitals, beside many more words that are not.
         has_fewer = self.size >= _MANY and other.n_values > 1.5 * self.n_values
         return has_fewer and self.share(_CAPITALS.fullmatch) > 0.5 > other.share(str.isupper)
+
+
+def columns_of(corpus: Corpus) -> list[Column]:
+    # A header of another width cannot say which column is which.
+    header = corpus.header.split("\t")
+    names = header if len(header) == corpus.width else [""] * corpus.width
+    return [Column(corpus.column(i), name) for i, name in enumerate(names)]

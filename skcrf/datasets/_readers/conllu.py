@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from skcrf._data.labels import ANY
 from skcrf._utils.collector import collector_paused
-from skcrf._utils.files import BLANKS, Source, Text, read_text
+from skcrf._utils.files import BLANKS, Source, Text, read_text, spell
 from skcrf.datasets._readers import (
     Corpus,
     TextLabel,
     TextToken,
-    check_cells,
+    checked_table,
     find_rows,
     listed,
     words_of,
@@ -69,21 +70,26 @@ def parse_conllu(text: Text, like: Corpus | None = None) -> Corpus:
         may_be_row = names[:1] != ("id",) and line.count("\t") == len(names) - 1
         return line.startswith("# " if may_be_row else "#")
 
-    sentences, separator = find_rows(text, is_comment, like)
-    rule = f"CoNLL-U has 10 (for other columns, use {text.spell(format='conll')})"
-    check_cells(text, sentences, len(names), f"{len(names)} are declared" if declared else rule)
+    rows, ends, separator = find_rows(text, is_comment, like)
     if "id" in names:
-        id_column = names.index("id")
-        sentences = list(filter(None, (words_of(rows, id_column) for rows in sentences)))
-        for rows in sentences:
-            for expected, (number, cells) in enumerate(rows, start=1):
-                if cells[id_column] != str(expected):
-                    raise text.error(
-                        number,
-                        f"found the ID {cells[id_column]!r} where {expected} belongs. Number each "
-                        "sentence's words from 1, and put a blank line between sentences.",
-                    )
-    return Corpus(text, sentences, len(names) if sentences or like else 0, separator, names)
+        rows = words_of(rows, names.index("id"))
+    rule = f"CoNLL-U has 10 (for other columns, use {spell(format='conll')})"
+    rule = f"{len(names)} are declared" if declared else rule
+    corpus = checked_table(text, rows, ends, len(names), rule)
+    if "id" in names:
+        _check_ids(corpus, corpus.columns[names.index("id")])
+    return corpus._replace(separator=separator, names=names)
+
+
+def _check_ids(corpus: Corpus, ids: list[str]) -> None:
+    for start, stop in pairwise(corpus.cuts):
+        for expected, found in enumerate(ids[start:stop], start=1):
+            if found != str(expected):
+                raise corpus.text.error(
+                    corpus.numbers[start + expected - 1],
+                    f"found the ID {found!r} where {expected} belongs. Number each sentence's "
+                    "words from 1, and put a blank line between sentences.",
+                )
 
 
 def column_and_key(corpus: Corpus, name: str) -> tuple[str, str]:
@@ -96,7 +102,7 @@ def column_and_key(corpus: Corpus, name: str) -> tuple[str, str]:
             return column.lower(), key
     raise ValueError(
         f"{corpus.text.name} has no column {name!r}. Choose from {', '.join(corpus.names)}, or "
-        f"one key of MISC or FEATS, as in {corpus.text.spell(label='misc:name')}."
+        f"one key of MISC or FEATS, as in {spell(label='misc:name')}."
     )
 
 
@@ -106,27 +112,18 @@ def pairs_of(cell: str) -> dict[str, str]:
     return {key.lower(): value for key, _, value in items}
 
 
-def _values(corpus: Corpus, name: str, *, must_occur: bool = False) -> list[list[str]]:
-    """Return a column or one of its keys, by sentence. Some word has a key that `must_occur`."""
-    column, key = column_and_key(corpus, name)
-    sentences = corpus.column(corpus.names.index(column))
+def _values(corpus: Corpus, column: str, key: str) -> list[str]:
+    """Return a column, or the value that a key has in it."""
+    cells = corpus.columns[corpus.names.index(column)]
     if not key:
-        return sentences
-    pairs = {cell: pairs_of(cell) for cell in set().union(*sentences)}
-    keys = set().union(*pairs.values()) - {"_"}
-    if must_occur and sentences and key.lower() not in keys:
-        raise ValueError(
-            f"No word of {corpus.text.name} has the key {key!r} in {column.upper()}. Its keys "
-            f"are {sorted(keys)!r:.300}."
-        )
-    return [
-        [pairs[cell].get(key.lower(), ABSENT[column]) or "_" for cell in cells]
-        for cells in sentences
-    ]
+        return cells
+    value_in = {cell: pairs_of(cell).get(key.lower(), ABSENT[column]) or "_" for cell in set(cells)}
+    return [value_in[cell] for cell in cells]
 
 
 def tokens_of(corpus: Corpus, names: Sequence[str], label: Sequence[str]) -> list[list[TextToken]]:
     """Return the named columns, which must not hold the label."""
+    values = []
     for name in names:
         column, key = column_and_key(corpus, name)
         for part in label:
@@ -138,27 +135,32 @@ def tokens_of(corpus: Corpus, names: Sequence[str], label: Sequence[str]) -> lis
                     f"{name!r} is part of the token and holds the label, which gives the answer "
                     "away. Leave it out of the columns."
                 )
-    return zipped([_values(corpus, name) for name in names])
+        values.append(_values(corpus, column, key))
+    return corpus.cut(zipped(values))
 
 
 def labels_of(corpus: Corpus, names: Sequence[str]) -> list[list[TextLabel]]:
     """Return the named columns, joined. A label is unknown if any part of it is."""
-    columns = [_labels(corpus, name) for name in names]
-    if len(columns) == 1:
-        return columns[0]
-    return [
-        [ANY if ANY in parts else "|".join(parts) for parts in zip(*sentence, strict=True)]
-        for sentence in zip(*columns, strict=True)
-    ]
+    labels, *others = (_labels(corpus, *column_and_key(corpus, name)) for name in names)
+    if others:
+        rows = zip(labels, *others, strict=True)
+        labels = [ANY if ANY in parts else "|".join(parts) for parts in rows]
+    return corpus.cut(labels)
 
 
-def _labels(corpus: Corpus, name: str) -> list[list[TextLabel]]:
-    column, _ = column_and_key(corpus, name)
+def _labels(corpus: Corpus, column: str, key: str) -> list[TextLabel]:
     # A later part of a stream may well lack a key that the first part had.
-    values = _values(corpus, name, must_occur=not corpus.text.n_before)
+    if key and corpus.numbers and not corpus.text.n_before:
+        keys = set().union(*map(pairs_of, set(_values(corpus, column, "")))) - {"_"}
+        if key.lower() not in keys:
+            raise ValueError(
+                f"No word of {corpus.text.name} has the key {key!r} in {column.upper()}. Its keys "
+                f"are {sorted(keys)!r:.300}."
+            )
+    values = _values(corpus, column, key)
     meaning: dict[str, TextLabel] = {} if column == "feats" else {"_": ANY}
     # CoNLL-U Plus writes * where a word has no annotation, which among span tags is O.
-    if column not in _COLUMNS and all(map(type_of, set().union(*values) - {"*", "_", "O"})):
+    if column not in _COLUMNS and all(map(type_of, set(values) - {"*", "_", "O"})):
         meaning["*"] = "O"
     # With setdefault, equal labels become one string, which is quicker to look up and to compare.
-    return [list(map(meaning.setdefault, row, row)) for row in values]
+    return list(map(meaning.setdefault, values, values))

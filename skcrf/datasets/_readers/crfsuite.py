@@ -51,46 +51,44 @@ def parse_crfsuite(text: Text) -> tuple[list[list[dict[str, float]]], list[list[
     X: list[list[dict[str, float]]] = [[]]
     y: list[list[str]] = [[]]
     for number, line in enumerate(text.lines, start=1):
-        if line.strip():
-            try:
-                label, token = _token(line)
-            except ValueError as error:
-                raise text.error(number, str(error)) from None
-            X[-1].append(token)
-            y[-1].append(label)
-        else:
+        stripped = line.rstrip(BLANKS)
+        if not stripped.strip():
             X.append([])
             y.append([])
+            continue
+        if stripped != line and stripped.endswith(("=", "\\:")) and line[len(stripped)] == " ":
+            stripped += " "  # In "w= " the space is the word, and no trailing blank.
+        first, *fields = stripped.split("\t")
+        token: dict[str, float] = {}
+        try:
+            y[-1].append(_label(first, not fields))
+            for field in fields:
+                if field in token or ":" in field or "\\" in field:
+                    name, value = _attribute(field)
+                    token[name] = token.get(name, 0.0) + value
+                elif field:
+                    token[field] = 1.0
+        except ValueError as error:
+            raise text.error(number, str(error)) from None
+        X[-1].append(token)
     return list(filter(None, X)), list(filter(None, y))
 
 
-def _token(line: str) -> tuple[str, dict[str, float]]:
-    """Return the label and the attributes on a line."""
-    stripped = line.rstrip(BLANKS)
-    if stripped.endswith(("=", "\\:")) and line.startswith(" ", len(stripped)):
-        stripped += " "  # In "w= " the space is the word, and no trailing blank.
-    first, *fields = stripped.split("\t")
-    label, rest = _split(first.strip(" "))
+@lru_cache(maxsize=4096)
+def _label(field: str, is_alone: bool) -> str:
+    label, rest = _split(field.strip(" "))
     if label == "@weight":
         raise ValueError(
-            f"{first!r} weighs a sequence, which X and y cannot hold. Remove these lines, and give "
+            f"{field!r} weighs a sequence, which X and y cannot hold. Remove these lines, and give "
             "the weights to fit as sample_weight."
         )
-    if not fields and re.search(r"\S[ ,;]+\S", first):  # It is more than a label.
-        raise ValueError(f"{line!r:.100} has no attribute. Put a tab before each one.")
+    if is_alone and re.search(r"\S[ ,;]+\S", field):  # It is more than a label.
+        raise ValueError(f"{field!r:.100} has no attribute. Put a tab before each one.")
     if rest is not None:
-        raise ValueError(f"the label {first!r:.100} has a colon. Write it as \\:.")
+        raise ValueError(f"the label {field!r:.100} has a colon. Write it as \\:.")
     if not label:
         raise ValueError("the label is missing. Put one before the first tab, even to tag.")
-    if ":" not in line and "\\" not in line:
-        token = dict.fromkeys(fields, 1.0)
-        if len(token) == len(fields) and "" not in token:  # Each field is a name of its own.
-            return label, token
-    token = {}
-    for field in filter(None, fields):
-        name, value = _attribute(field) if ":" in field or "\\" in field else (field, 1.0)
-        token[name] = token.get(name, 0.0) + value
-    return label, token
+    return label
 
 
 @lru_cache(maxsize=4096)
@@ -105,7 +103,6 @@ def _attribute(field: str) -> tuple[str, float]:
     return name, float(value or 1)
 
 
-@lru_cache(maxsize=4096)
 def _split(field: str) -> tuple[str, str | None]:
     """Return the name in a field, and what follows its first bare colon, if it has one."""
     name, value = _FIELD.findall(field)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from skcrf._utils.files import spell
 from skcrf.datasets._readers.documents import Document, Record, Records, Report, spans_of, text_of
 from skcrf.datasets._readers.label_studio import has_regions
 
@@ -32,7 +33,7 @@ def read(records: Records, report: Report) -> Iterator[Document]:
             found = {key: spans_of(record[key], place) for key in sorted(_chosen_keys(record))}
             filled = [key for key in found if found[key]]
             # Several keys may hold spans if they agree in start, stop and type.
-            if len({frozenset(span[:3] for span in found[key]) for key in filled}) > 1:
+            if len({frozenset(span[:2] for span in found[key]) for key in filled}) > 1:
                 raise ValueError(
                     f"the keys {filled} hold different spans. Keep only the one to be read."
                 )
@@ -54,7 +55,7 @@ def _chosen_keys(record: Record) -> set[str]:
         raise ValueError(
             f"found no list of spans among the keys {[*record]!r:.200}. doccano has them under "
             "'label' or 'entities', Prodigy under 'spans', spaCy under 'ents', and Label Studio "
-            "under 'annotations'."
+            f"under 'annotations'. For lists of tokens and of tags, use {spell(format='records')}."
         )
     if "id" not in record or ("answer" in record and "Comments" not in record):
         return keys  # A script may have written this, so nothing tells which list was imported.

@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from math import inf
+from types import NoneType
 from typing import NamedTuple
 
-from skcrf._utils.checks import is_integer, is_number
+from skcrf._utils.checks import is_number
 
 Record = dict[str, object]  # an object of JSON
 Records = list[tuple[str, Record]]  # each after its place: the file and line, as errors give them
@@ -16,6 +17,8 @@ Name = str | int  # of a text: its file's name, or its id
 Time = tuple[float, str]  # seconds, and a string that breaks ties
 
 REFUSALS = ("reject", "ignore")  # Prodigy's answers, to a text or to one span
+_NUMBERS = (int, float)  # pandas may have turned offsets into floats.
+_LABELS = (str, int, NoneType)
 
 # What a warning says of its places, of which it gives the number and the first.
 SKIPPED = "Skipped {:,} span(s) that are blank or have no label, the first at {}."
@@ -29,12 +32,10 @@ OVERRULING = (
 class RawSpan(NamedTuple):
     """A span as its tool wrote it. Its offsets need not be indices of the text."""
 
-    start: int
-    stop: int
+    offsets: tuple[int, ...]  # the start and the stop, of each fragment if it has several
     type: str  # empty if the annotator chose none
     quote: str  # the words that it covers; empty if the tool gives none
     place: str
-    gaps: tuple[int, ...] = ()  # If it is in fragments, the offsets between `start` and `stop`.
 
 
 class Document(NamedTuple):
@@ -133,35 +134,34 @@ def objects_of(record: Record, key: str) -> list[Record]:
 
 
 def spans_of(items: object, place: str) -> list[RawSpan]:
-    """Read a list of spans in any tool's spelling. Label Studio may give one several labels."""
+    """Read a list of spans in any tool's spelling."""
     spans = []
     has_labels = False
     for item in items if isinstance(items, list) else [items]:
         fields = item if isinstance(item, dict) else {}
         # A span may also be [start, end, label], which a score may follow.
-        if isinstance(item, list) and len(item) in (3, 4) and all(map(is_number, item[3:])):
-            fields = dict(zip(("start", "end", "label"), item, strict=False))
-        has_labels |= "label" in fields or "labels" in fields
+        if isinstance(item, list) and (len(item) == 3 or (len(item) == 4 and is_number(item[3]))):
+            start, stop, label = item[:3]
+        else:
+            start = fields.get("start", fields.get("start_offset"))
+            stop = fields.get("end", fields.get("end_offset"))
+            label = fields.get("label")
+        has_labels |= "label" in fields or not fields
         if fields.get("answer") in REFUSALS:
             continue
-        start = fields.get("start", fields.get("start_offset"))
-        stop = fields.get("end", fields.get("end_offset"))
-        labels = fields.get("labels") or [fields.get("label")]
         if not (
-            is_number(start)
-            and is_number(stop)
-            and start % 1 == stop % 1 == 0  # pandas may have turned them into floats.
-            and isinstance(labels, list)
-            and all(is_integer(label) or isinstance(label, str | None) for label in labels)
+            type(start) in _NUMBERS
+            and type(stop) in _NUMBERS
+            and start % 1 == stop % 1 == 0
+            and type(label) in _LABELS
         ):
             raise ValueError(
                 f"found the span {item!r:.200}. It must be [start, end, label], or have a 'start' "
                 "and an 'end', which are integers, and a 'label', which is a string."
             )
+        kind = "" if label is None else str(label).strip()
         quote = fields["text"] if isinstance(fields.get("text"), str) else ""
-        for label in labels:
-            kind = "" if label is None else str(label).strip()
-            spans.append(RawSpan(int(start), int(stop), kind, quote, place))
+        spans.append(RawSpan((int(start), int(stop)), kind, quote, place))
     if spans and not has_labels:  # They must be under some other key, such as "type".
         raise ValueError(f"found the spans {items!r:.200}. Each needs a 'label'.")
     return spans

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
-from itertools import chain, compress, count, filterfalse, groupby, islice
+from itertools import chain, filterfalse, groupby, islice
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
@@ -14,7 +14,7 @@ from skcrf.datasets._readers import listed, zipped
 from skcrf.datasets._readers.columns import Column, is_sentence
 from skcrf.datasets._readers.documents import Report
 from skcrf.datasets._readers.objections import find_objection
-from skcrf.datasets._readers.records import TOKENS, Cells, LabelNames, TagNames, sequences_of
+from skcrf.datasets._readers.records import TOKENS, Cells, LabelNames, sequences_of, tag_reader
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,7 +23,7 @@ CellsByName = dict[Hashable, Cells]  # each column's values, with None for those
 
 _SAMPLE_SIZE = 1000  # the rows that show whether cells are sentences
 _LISTS = list, tuple, np.ndarray
-_WRITTEN_LIST = re.compile(r"""\[(?:['"{]|\d+[, ]).*\]""", re.DOTALL)  # as a CSV file keeps one
+_WRITTEN_LIST = re.compile(r"""\[(?:['"{]|\d+[, ]).*\]""", re.DOTALL)  # as Python prints one
 
 
 @collector_paused()
@@ -79,37 +79,37 @@ def from_frame(
     if label is not None and label in kept:
         raise ValueError(f"columns holds the label {label!r}, which gives the answer away.")
 
-    tag_names = TagNames(label_names)
     sequences = _sequences(table, id_names) if id_names else []
     last = table[(kept + targets)[-1]]
     if by is None or (len(sequences) == len(last) and all(isinstance(x, _LISTS) for x in last)):
         # Further lists often hold other tags, which would give the answer away.
         is_chosen = columns is not None or len(kept) == 1
-        return _by_row(table, kept if is_chosen else [TOKENS], label, tag_names)
+        return _by_row(table, kept if is_chosen else [TOKENS], label, label_names)
 
     for name in kept[1:] if columns is None else []:
         # pandas makes such a column of a separator at the end of each line.
-        if str(name).startswith("Unnamed: ") and all(map(_is_blank, table[name])):
+        if str(name).startswith("Unnamed: ") and len(_blanks(table[name])) == len(frame):
             kept.remove(name)
     used = {name: table[name] for name in kept + targets}
-    _refuse_whole_sentences(used, kept[0], label, sequences)
+    _refuse_whole_sentences(used[kept[0]], used.get(label, []), sequences)
     _refuse_empty_cells(used, kept[0], label, sequences)
     values = {name: [used[name][rows.start : rows.stop] for rows in sequences] for name in used}
-    X = zipped([values[name] for name in kept])
+    X = list(map(zipped, zip(*(values[name] for name in kept), strict=True)))
     if label is None:
         return X, None
     if columns is None and X and len(kept) > 1:
         _refuse_wrong_columns(values, X[0][0])
     y = values[label]
-    # Empty rows make pandas read integer labels as floats.
-    if sum(map(len, y)) < len(frame) and all(map(_is_whole, chain(*y))):
-        y = [list(map(int, filter(_is_whole, labels))) for labels in y]
     if label_names is not None:
+        label_of = tag_reader(label_names)
         report = Report()
         for rows, tags in zip(sequences, y, strict=True):
             with report.at(f"frame, the sequence from row {rows[0]}"):
-                tags[:] = map(tag_names.label, tags)
+                tags[:] = map(label_of, tags)
         report.finish()
+    # Empty rows make pandas read integer labels as floats.
+    elif sum(map(len, y)) < len(frame) and all(map(_is_whole, chain(*y))):
+        y = [list(map(int, filter(_is_whole, labels))) for labels in y]
     return X, y
 
 
@@ -134,7 +134,7 @@ def _cells_by_name(frame: DataFrame) -> CellsByName:
 
 
 def _by_row(
-    table: CellsByName, columns: list[Hashable], label: Hashable, names: TagNames
+    table: CellsByName, columns: list[Hashable], label: Hashable, names: LabelNames | None
 ) -> tuple[list[Cells], list[Cells] | None]:
     """Read a table with a sequence in each row."""
     if not any(isinstance(cell, _LISTS) for cells in table.values() for cell in cells or [[]]):
@@ -143,29 +143,26 @@ def _by_row(
             "identifies a sequence. If a row is a whole sentence, make its cells lists."
         )
     records = (
-        (f"frame, row {row}", dict(zip(table, cells, strict=True)))
+        (row, f"frame, row {row}", dict(zip(table, cells, strict=True)))
         for row, cells in enumerate(zip(*table.values(), strict=True))
     )
     return sequences_of(records, columns, label, names, Report(), convert=lambda item: item)
 
 
-def _is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+def _blanks(cells: Sequence[object]) -> set[int]:
+    """Return the indices of the cells that are missing or hold only white space."""
+    return {
+        row
+        for row, cell in enumerate(cells)
+        if cell is None or (isinstance(cell, str) and not cell.strip())
+    }
 
 
 def _is_whole(value: object) -> TypeGuard[float]:
     return isinstance(value, float) and value.is_integer()
 
 
-def _is_list(value: object) -> bool:
-    if isinstance(value, str):
-        return bool(_WRITTEN_LIST.fullmatch(value))
-    return isinstance(value, _LISTS)
-
-
-def _refuse_whole_sentences(
-    table: CellsByName, word: Hashable, label: Hashable, sequences: list[range]
-) -> None:
+def _refuse_whole_sentences(words: Cells, labels: Cells, sequences: list[range]) -> None:
     """Refuse sentences that are written as strings, or that `by` would group.
 
     A label is never a list. But a token may be one, and a string may only look like several items,
@@ -173,20 +170,19 @@ def _refuse_whole_sentences(
     """
     has_single_rows = all(len(rows) == 1 for rows in sequences)
     for row in islice(chain(*sequences), _SAMPLE_SIZE):
-        words = table[word][row]
-        labels = table[label][row] if label in table else ""
-        if '"labels":' in str(labels):
+        label = labels[row] if labels else ""
+        cells = str(words[row]), str(label)
+        found = f"Row {row} of frame has {words[row]!r:.100} and {label!r:.100}"
+        if '"labels":' in str(label):
             raise ValueError(
-                f"frame[{label!r}].iloc[{row}] is {labels!r:.100}, so this is Label Studio's CSV. "
-                "Export JSON instead, and use read_annotations."
+                f"{found}, so this is Label Studio's CSV. Export JSON instead, and use "
+                "read_annotations."
             )
-        lists = [name for name in table if _is_list(table[name][row])]
-        holds_several = word in lists or label in lists or is_sentence(str(words), str(labels))
-        if isinstance(labels, _LISTS) or (has_single_rows and holds_several):
-            lists = lists or [word]
+        holds_several = any(map(_WRITTEN_LIST.fullmatch, cells)) or is_sentence(*cells)
+        if isinstance(label, _LISTS) or (has_single_rows and holds_several):
             raise ValueError(
-                f"frame[{lists[0]!r}].iloc[{row}] is {table[lists[0]][row]!r:.100}, which is a "
-                "whole sentence. Make such cells lists, if they are strings, and leave out by=."
+                f"{found}, which is a whole sentence. Make such cells lists, if they are strings, "
+                "and leave out by=."
             )
 
 
@@ -194,11 +190,10 @@ def _refuse_empty_cells(
     table: CellsByName, word: Hashable, label: Hashable, sequences: list[range]
 ) -> None:
     """Refuse a missing cell, an empty word and a blank label. A word may be a space."""
-    rows = set(chain(*sequences))
     for name, cells in table.items():
-        for row in compress(count(), map(_is_blank, cells)):
+        for row in sorted(_blanks(cells).intersection(chain(*sequences))):
             cell = cells[row]
-            if row in rows and (cell is None or name == label or (name == word and not cell)):
+            if cell is None or name == label or (name == word and not cell):
                 raise ValueError(
                     f"frame[{name!r}].iloc[{row}] is {'missing' if cell is None else 'empty'}. "
                     "Fill it in, or choose other columns. pandas reads words such as 'null' and "
@@ -211,19 +206,13 @@ def _refuse_wrong_columns(values: dict[Hashable, list[Cells]], first_token: obje
     names = list(values)
     if not any(isinstance(values[name][0][0], str) for name in names[:-1]):
         return  # In a table of measurements, a column that rises is a measurement too.
-    table = [
-        Column([list(map(_as_text, cells)) for cells in values[name]], str(name)) for name in names
-    ]
+    table = [Column(values[name], str(name)) for name in names]
     if objection := find_objection(table, len(table) - 1, label_given=True, columns_given=False):
         wrong, reason, word, _ = objection
         raise ValueError(
             f"The first token of frame would be {first_token!r:.200}, but column {names[wrong]!r} "
             f"{reason}. Pass columns={[names[word]]}, or whichever make the token, word first."
         )
-
-
-def _as_text(value: object) -> str:
-    return str(int(value) if _is_whole(value) else value)
 
 
 def _sequences(table: CellsByName, id_names: list[Hashable]) -> list[range]:
@@ -233,18 +222,19 @@ def _sequences(table: CellsByName, id_names: list[Hashable]) -> list[range]:
     contents = [cells for name, cells in table.items() if name not in id_names]
     if len(contents) <= 1:
         contents = list(table.values())
-    all_rows = range(len(contents[0]))
-    empty = set(compress(all_rows, map(_is_blank, contents[0])))
+    empty = _blanks(contents[0])
     for cells in contents[1:]:
-        empty = {row for row in empty if _is_blank(cells[row])}
+        empty = empty and empty & _blanks(cells)
     ids_by_row = list(zip(*(table[name] for name in id_names), strict=True))
+    filled = filterfalse(empty.__contains__, range(len(ids_by_row)))
     sequences: dict[tuple[object, ...], range] = {}
     key: tuple[object, ...] = (None,) * len(id_names)
-    for ids, group in groupby(filterfalse(empty.__contains__, all_rows), ids_by_row.__getitem__):
+    for ids, group in groupby(filled, ids_by_row.__getitem__):
         run = list(group)  # the next rows that have the same cells for ids
         row = run[0]
         previous = key
-        key = tuple(old if _is_blank(new) else new for old, new in zip(key, ids, strict=True))
+        repeated = _blanks(ids)
+        key = tuple((previous if i in repeated else ids)[i] for i in range(len(ids)))
         if None in key:
             name = id_names[key.index(None)]
             raise ValueError(f"frame[{name!r}].iloc[{row}] is empty. Give the first row an id.")

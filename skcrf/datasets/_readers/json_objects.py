@@ -14,20 +14,15 @@ _BEFORE_OBJECT = re.compile(r"\s*+(?=.)")
 _OPENING = re.compile(r'\[(?!\s*")|\{$')
 
 
-def read_objects(
-    file: Text, report: Report, *, by_line: bool = False
-) -> Iterator[tuple[int, str, Record]]:
+def read_objects(file: Text, report: Report) -> Iterator[tuple[int, str, Record]]:
     """Yield each object, after its line in `file` and its place.
 
-    The first line shows the layout, unless `by_line`. A pair of spaCy's, ``[text, {...}]``, counts
-    as an object.
+    The file's first line shows the layout. A pair of spaCy's, ``[text, {...}]``, counts as an
+    object.
     """
     file.refuse_other_formats(takes="JSON")
-    first_line = "" if by_line else "".join(file.head()[:1])
-    if _OPENING.match(first_line):
-        values = _items(file, report, in_array=first_line != "{")
-    else:
-        values = _lines(file, report)
+    opening = not file.n_before and _OPENING.match("".join(file.head()[:1]))
+    values = _items(file, report, opening[0] == "[") if opening else _lines(file, report)
     previous_line = 0
     for number, (line, value) in enumerate(values, start=1):
         # Label Studio writes all its tasks on one line.

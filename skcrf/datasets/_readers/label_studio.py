@@ -188,14 +188,18 @@ def _spans_by_target(regions: list[tuple[str, object]], place: str) -> dict[str,
                     "starts at an XPath or a paragraph's number, and not at a character of the "
                     "text. Annotate plain text, with the tag <Text>."
                 )
-        # With empty labels, a region that has none is skipped later, and not refused.
-        value: Record = {"labels": []} | (region if isinstance(region, dict) else {})
-        found += [(target, value, span) for span in spans_of([value], place)]
+        value = region if isinstance(region, dict) else {}
+        # A region gives a span for each of its labels. One that has none is skipped later.
+        labels = value.get("labels") or [value.get("label")]
+        items = [
+            value | {"label": own} for own in (labels if isinstance(labels, list) else [labels])
+        ]
+        found += [(target, value, span) for span in spans_of(items, place)]
     # A choice, a note or a taxonomy on a region repeats its offsets, without its labels.
-    labelled = {(span.start, span.stop) for _, _, span in found if span.type}
+    labelled = {span.offsets for _, _, span in found if span.type}
     by_target: dict[str, list[RawSpan]] = {}
     for target, value, span in found:
-        if span.type or (span.start, span.stop) not in labelled:
+        if span.type or span.offsets not in labelled:
             if not span.type and "taxonomy" in value:
                 raise ValueError(f"the span {value!r:.200} has only a taxonomy. Give it 'labels'.")
             by_target.setdefault(target, []).append(span)
@@ -211,7 +215,7 @@ def _field_of(target: str, annotations: list[_Annotation]) -> str:
             if isinstance(text, str):
                 # A quotation counts twice where it stands at its offset.
                 votes[field] += sum(
-                    (span.quote in text) + text.startswith(span.quote, span.start)
+                    (span.quote in text) + text.startswith(span.quote, span.offsets[0])
                     for span in spans
                     if span.quote
                 )

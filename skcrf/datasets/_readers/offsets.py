@@ -8,8 +8,8 @@ set of its departures from that one:
     nfc      A letter and the accents that compose with it are one character.
     no-bom   A byte-order mark at the start is not counted.
 
-Every span is read in every count that could make a difference to its file. The counts are then
-ranked, by these criteria in turn:
+Every span is placed in every count that could make a difference to its file. Where they disagree,
+the counts are ranked, by these criteria in turn:
 
 1. The count that the user gave comes first.
 2. A count misses few quotations: in the span's own text, and then in the file.
@@ -21,20 +21,22 @@ are as good and give different spans, that is an error.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import accumulate, combinations
 from unicodedata import is_normalized
 
 from skcrf._text.characters import kinds_of
 from skcrf._text.tokenizer import Offsets, trimmed
-from skcrf._utils.files import Spelling
+from skcrf._utils.files import spell
 from skcrf._utils.unicode import normalized
 from skcrf.datasets._readers.documents import DISCONTINUOUS, SKIPPED, Document, RawSpan, Report
 
 TextSpan = tuple[int, int, str]  # start, stop and type
 Fragments = tuple[Offsets, ...]  # what a span covers: nothing, one stretch of text, or several
+Edges = tuple[int, ...] | None  # its offsets as indices; None if outside the text or misquoted
 Count = frozenset[str]  # its departures from code points
+Ranks = dict[str, tuple[int, ...]]  # by the name of the count; the lowest is the best
 
 # The counts by the names that `offsets=` takes, with those that depart least first.
 COUNTS: dict[str, Count] = {
@@ -48,48 +50,46 @@ _NOWHERE = -1  # the index of an offset that lies outside the text, or inside a 
 # not among them, since a word may end anywhere in it.
 _JOINED = re.compile("[wm]w|[^s][mvj]")
 _HANGUL = re.compile("[가-힣\u1100-\u1112]")
-
-
-class _Fit(NamedTuple):
-    """How a raw span fits its text in one count."""
-
-    fragments: Fragments | None  # None if they are outside the text, or miss the quotation
-    n_oddities: int
-    is_misquoted: bool = False
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
 def resolve_spans(
-    documents: list[Document], offsets: str, spell: Spelling, report: Report
+    documents: list[Document], offsets: str, report: Report
 ) -> Iterator[tuple[Document, list[TextSpan]]]:
     """Yield each document of one file with its sorted spans, which have no blanks at the edges."""
     relevant = frozenset().union(*map(_departures, documents))
     counts = {name: count for name, count in COUNTS.items() if count <= relevant}
+    placings = [_placing(document, counts) for document in documents]
     given = COUNTS[offsets] & relevant if offsets in COUNTS else None
-    file_fits = [_fits(document, counts) for document in documents]
     claims = {document.known_count for document in documents}
     known = COUNTS.get(claims.pop()) if len(claims) == 1 else None
-    file_ranks = {
-        name: (
-            sum(fit.is_misquoted for fits in file_fits for fit in fits[name]),
-            known is not None and count != known & relevant,
-            sum(fit.n_oddities for fits in file_fits for fit in fits[name]),
-        )
-        for name, count in counts.items()
-    }
 
-    for document, fits in zip(documents, file_fits, strict=True):
-        ranks = {
-            name: (count != given, sum(fit.is_misquoted for fit in fits[name]), *file_ranks[name])
-            for name, count in counts.items()
-        }
+    @cache
+    def rank_in_file(name: str) -> tuple[int, bool, int]:
+        edges = [placing[name] for placing in placings]
+        is_unlike_tool = known is not None and counts[name] != known & relevant
+        n_misquoted = sum(map(_n_misquoted, documents, edges))
+        return n_misquoted, is_unlike_tool, sum(map(_n_oddities, documents, edges))
+
+    for document, placing in zip(documents, placings, strict=True):
+        ranks: Ranks = {}  # They are found only when a span is in doubt.
         spans: set[TextSpan] = set()
-        for i, span in enumerate(document.spans):
-            options = {name: fits[name][i].fragments for name in counts}
-            with report.at(span.place):
-                fragments = _best(document.text, span, options, ranks, spell) if span.type else ()
-                spans.update((start, stop, span.type) for start, stop in fragments)
-                if len(fragments) != 1:
-                    report.warnings[DISCONTINUOUS if fragments else SKIPPED].append(span.place)
+        for span, *options in zip(document.spans, *placing.values(), strict=True):
+            edges = options[0] if span.type else ()
+            if span.type and (edges is None or options.count(edges) < len(options)):
+                ranks = ranks or {
+                    name: (counts[name] != given, _n_misquoted(document, own), *rank_in_file(name))
+                    for name, own in placing.items()
+                }
+                with report.at(span.place):
+                    edges = _best(
+                        document.text, span, dict(zip(counts, options, strict=True)), ranks
+                    )
+            fragments = _fragments(document.text, edges)
+            for start, stop in fragments:
+                spans.add((start, stop, span.type))
+            if len(fragments) != 1:
+                report.warnings[DISCONTINUOUS if fragments else SKIPPED].append(span.place)
         yield document, sorted(spans)
 
 
@@ -97,7 +97,7 @@ def _departures(document: Document) -> Count:
     """Return the departures that could move a span of this document."""
     text = document.text if document.spans else ""
     matters = {
-        "utf-16": not text.isascii() and max(text) > "\uffff",
+        "utf-16": _ASTRAL.search(text),
         "lf": "\r\n" in text,
         "nfc": not is_normalized("NFC", text),
         "no-bom": text.startswith("\ufeff"),
@@ -105,36 +105,42 @@ def _departures(document: Document) -> Count:
     return frozenset(filter(matters.get, matters))
 
 
-def _fits(document: Document, counts: dict[str, Count]) -> dict[str, list[_Fit]]:
-    """Fit the spans in each count. Counts that are the same for this text share the work."""
-    text = document.text
+def _placing(document: Document, counts: dict[str, Count]) -> dict[str, list[Edges]]:
+    """Return where the spans lie in each count. Counts that are the same here share the work."""
     departures = _departures(document)
-    # In a script without spaces, whose kind is "c", a shifted span looks like any other. An
-    # annotator's stray blank would then be the only oddity, and would speak for the wrong count.
-    are_blanks_odd = "c" not in kinds_of(text)
-    distinct = {}
+    placed = {}
     for count in {count & departures for count in counts.values()}:
-        indices = _indices(text, count)
-        distinct[count] = [_fit(text, span, indices, are_blanks_odd) for span in document.spans]
-    return {name: distinct[count & departures] for name, count in counts.items()}
+        indices = _indices(document.text, count) if count else None
+        placed[count] = [_edges(document.text, span, indices) for span in document.spans]
+    return {name: placed[count & departures] for name, count in counts.items()}
 
 
-def _indices(text: str, count: Count) -> Sequence[int]:
+def _edges(text: str, span: RawSpan, indices: dict[int, int] | None) -> Edges:
+    """Return where a span lies. Without `indices`, its offsets are indices already."""
+    edges = span.offsets
+    if indices:
+        edges = tuple(indices.get(offset, _NOWHERE) for offset in edges)
+    for start, stop in _pieces(edges):
+        if not 0 <= start <= stop <= len(text):
+            return None
+    return None if span.quote and not _is_quoted(_words(text, edges), span.quote) else edges
+
+
+def _indices(text: str, count: Count) -> dict[int, int]:
     """Return the index that each offset stands for."""
-    if not count:
-        return range(len(text) + 1)
-    # These characters have no offset of their own.
-    uncounted = {0} if "no-bom" in count else set()
+    widths = [1] * len(text)  # the units that each character counts for
+    if "utf-16" in count:
+        for match in _ASTRAL.finditer(text):
+            widths[match.start()] = 2
     if "lf" in count:  # A line end that Windows has converted twice is CR CR LF.
-        uncounted.update(match.end() for match in re.finditer("\r(?=\r?\n)", text))
+        for match in re.finditer("\r(?=\r?\n)", text):
+            widths[match.end()] = 0
     if "nfc" in count:
-        uncounted.update(index for index in range(len(text)) if _composes(text, index))
-    indices = []
-    for index, character in enumerate(text):
-        if index not in uncounted:
-            is_pair = "utf-16" in count and character > "\uffff"
-            indices += [index, _NOWHERE] if is_pair else [index]
-    return [*indices, len(text)]
+        widths = [0 if _composes(text, index) else width for index, width in enumerate(widths)]
+    if "no-bom" in count:
+        widths[0] = 0
+    # Of several indices with one offset, the last stands.
+    return {offset: index for index, offset in enumerate(accumulate(widths, initial=0))}
 
 
 def _composes(text: str, index: int) -> bool:
@@ -143,35 +149,20 @@ def _composes(text: str, index: int) -> bool:
     return len(normalized("NFC", before + text[index])) == len(normalized("NFC", before))
 
 
-def _fit(text: str, span: RawSpan, indices: Sequence[int], are_blanks_odd: bool) -> _Fit:
-    edges = [
-        indices[offset] if 0 <= offset < len(indices) else _NOWHERE
-        for offset in (span.start, *span.gaps, span.stop)
-    ]
-    pieces = list(zip(edges[::2], edges[1::2], strict=True))
-    words = " ".join(text[start:stop] for start, stop in pieces)
-    is_inside = all(0 <= start <= stop for start, stop in pieces)
-    if not is_inside or (span.quote and not _is_quoted(words, span.quote)):
-        # A span that does not fit at all is worse than one with two odd ends.
-        return _Fit(None, n_oddities=3, is_misquoted=bool(span.quote))
-    fragments = _joined(text, pieces)
-    if not fragments:
-        return _Fit((), n_oddities=are_blanks_odd)
-    start = min(edges)
-    stop = max(edges)
-    first, last = trimmed(text, start, stop)
-    has_odd_start = (are_blanks_odd and first > start) or _is_in_word(text, first)
-    # Korean joins a particle to the end of most names.
-    stops_in_word = _is_in_word(text, last) and not _HANGUL.match(text, last)
-    # One space at the end says nothing, since a double click selects it with its word.
-    has_odd_stop = stops_in_word or (are_blanks_odd and text[last:stop] not in ("", " "))
-    return _Fit(fragments, n_oddities=has_odd_start + has_odd_stop)
+def _pieces(edges: tuple[int, ...]) -> Iterable[Offsets]:
+    """Return the start and the stop of each fragment."""
+    return [edges] if len(edges) == 2 else zip(edges[::2], edges[1::2], strict=True)
 
 
-def _joined(text: str, pieces: list[Offsets]) -> Fragments:
+def _words(text: str, edges: Edges) -> str:
+    return " ".join(text[start:stop] for start, stop in _pieces(edges or ()))
+
+
+def _fragments(text: str, edges: Edges) -> Fragments:
     """Trim the pieces of a span, and join those with only blanks between, as at a line break."""
     fragments: list[Offsets] = []
-    for start, stop in sorted(trimmed(text, *piece) for piece in pieces):
+    for piece in sorted(_pieces(edges or ())):
+        start, stop = trimmed(text, *piece)
         if start == stop:
             continue
         if fragments and set(kinds_of(text[fragments[-1][1] : start])) <= {"s"}:
@@ -179,6 +170,32 @@ def _joined(text: str, pieces: list[Offsets]) -> Fragments:
             stop = max(stop, earlier_stop)
         fragments.append((start, stop))
     return tuple(fragments)
+
+
+def _n_misquoted(document: Document, placed: list[Edges]) -> int:
+    pairs = zip(document.spans, placed, strict=True)
+    return sum(edges is None for span, edges in pairs if span.quote)
+
+
+def _n_oddities(document: Document, placed: list[Edges]) -> int:
+    text = document.text
+    # In a script without spaces, whose kind is "c", a shifted span looks like any other. An
+    # annotator's stray blank would then be the only oddity, and would speak for the wrong count.
+    are_blanks_odd = "c" not in kinds_of(text)
+    total = 3 * placed.count(None)  # A span that does not fit is worse than one with two odd ends.
+    for edges in filter(None, placed):
+        start = min(edges)
+        stop = max(edges)
+        first, last = trimmed(text, start, stop)
+        if first == last:
+            total += are_blanks_odd
+            continue
+        total += (are_blanks_odd and first > start) or _is_in_word(text, first)
+        # Korean joins a particle to the end of most names.
+        stops_in_word = _is_in_word(text, last) and not _HANGUL.match(text, last)
+        # One space at the end says nothing, since a double click selects it with its word.
+        total += stops_in_word or (are_blanks_odd and text[last:stop] not in ("", " "))
+    return total
 
 
 def _is_in_word(text: str, index: int) -> bool:
@@ -194,45 +211,32 @@ def _letters(words: str) -> str:
     return "".join(normalized("NFC", words).replace("\\n", "").split())
 
 
-def _best(
-    text: str,
-    span: RawSpan,
-    options: dict[str, Fragments | None],
-    ranks: Mapping[str, tuple[int, ...]],
-    spell: Spelling,
-) -> Fragments:
-    """Return the span's fragments in the counts of the lowest rank, which must agree.
-
-    `options` and `ranks` go by the name of the count.
-    """
-    names = [name for name in options if span.quote and options[name] is not None] or list(options)
+def _best(text: str, span: RawSpan, options: dict[str, Edges], ranks: Ranks) -> Edges:
+    """Return the span's edges in the counts of the lowest rank, which must agree."""
+    names = [name for name in options if span.quote and options[name]] or list(options)
     lowest = min(ranks[name] for name in names)
     best = {name: options[name] for name in names if ranks[name] == lowest}
-    if len(set(best.values())) > 1:
+    start = span.offsets[0]
+    stop = span.offsets[-1]
+    found = f"in {text[:40]!r}, the {span.type} span from {start} to {stop}"
+    if len({edges and _fragments(text, edges) for edges in best.values()}) > 1:
         choices = ", ".join(
-            f"{spell(offsets=name)} gives {' '.join(text[a:b] for a, b in fragments or ())!r:.60}"
-            for name, fragments in best.items()
+            f"{spell(offsets=name)} gives {_words(text, edges).strip()!r:.60}"
+            for name, edges in best.items()
         )
         raise ValueError(
-            f"{_described(text, span)} can be counted in ways that fit the file equally well: "
-            f"{choices}. Pass the one that is right: doccano counts in UTF-16, and Python in code "
-            "points."
+            f"{found} can be counted in ways that fit the file equally well: {choices}. Pass the "
+            "one that is right: doccano counts in UTF-16, and Python in code points."
         )
-    name, fragments = best.popitem()
-    if fragments is None:
-        counted = f", counted as by {spell(offsets=name)}," if len(options) > 1 else ""
-        raise ValueError(f"{_described(text, span)}{counted} {_misfit(text, span)}")
-    return fragments
-
-
-def _described(text: str, span: RawSpan) -> str:
-    return f"in {text[:40]!r}, the {span.type} span from {span.start} to {span.stop}"
-
-
-def _misfit(text: str, span: RawSpan) -> str:
-    """Return the cause and the remedy for a span that is nowhere in its text."""
-    if span.quote and 0 <= span.start <= span.stop <= len(text):
-        cause = f"quotes {span.quote!r:.80}, but the text has {text[span.start : span.stop]!r:.80}"
+    name, edges = best.popitem()
+    if edges:
+        return edges
+    if len(options) > 1:
+        found += f", counted as by {spell(offsets=name)},"
+    if span.quote and 0 <= start <= stop <= len(text):
+        cause = f"quotes {span.quote!r:.80}, but the text has {text[start:stop]!r:.80}"
     else:
         cause = f"must have 0 <= start < end <= {len(text)}, and may not split a character"
-    return f"{cause}. Correct the span, or restore the text if it was edited after annotation."
+    raise ValueError(
+        f"{found} {cause}. Correct the span, or restore the text if it was edited after annotation."
+    )

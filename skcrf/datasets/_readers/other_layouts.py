@@ -5,12 +5,13 @@ Each is refused with the reader to use, or the conversion to make.
 
 import re
 
-from skcrf._utils.files import Text
-from skcrf.datasets._readers import Corpus, Row, words_of
+from skcrf._utils.files import Text, spell
+from skcrf.datasets._readers import Corpus
 from skcrf.datasets._readers.columns import Column, is_sentence
 
 # A cell in CSV's quotes that needed them, since it holds a quotation mark or a separator.
 _QUOTED_BY_CSV = re.compile(r'"(?=.*[",;].)(?:[^"]|"")*+"')
+_SAMPLE_SIZE = 400  # the rows that show whether cells are sentences
 
 
 def refuse_other_lines(text: Text) -> None:
@@ -24,7 +25,7 @@ def refuse_other_lines(text: Text) -> None:
         if len(items) > len(head) and all(separator in item[1:-1] for item in items):
             raise ValueError(
                 f"{start}, so it has a sentence on each line. "
-                f"Use {text.spell(format='tagged')} with {text.spell(separator=separator)}."
+                f"Use {spell(format='tagged')} with {spell(separator=separator)}."
             )
     # A CSV table has every cell in quotes, or else a separator in every line and a blank in few.
     is_unspaced = 2 * sum(len(line.split()) == 1 for line in head) > len(head) > 1
@@ -46,25 +47,24 @@ def refuse_other_lines(text: Text) -> None:
         raise ValueError(
             f"{text.name} has cells such as {quoted[0]!r:.100}, so it is quoted as CSV is. Save it "
             "without quoting. If the marks are part of the words, name the columns, as in "
-            f"{text.spell(columns=[0])}."
+            f"{spell(columns=[0])}."
         )
 
 
 def refuse_other_tables(corpus: Corpus, table: list[Column]) -> None:
     """Refuse CoNLL-U, and tables that lack blank lines, a row for each token, or labels."""
-    spell = corpus.text.spell
     first = table[0]
-    if is_conllu(corpus.sentences, corpus.width) or "global.columns" in corpus.text.lines[0]:
+    if is_conllu(corpus) or "global.columns" in corpus.text.lines[0]:
         raise corpus.first_row_error(f"which is CoNLL-U. Use {spell(format='conllu')}.")
-    if len(corpus.sentences) == 1 and corpus.width > 2 and first.holds_ids:
+    if len(first.sentences) == 1 and corpus.width > 2 and first.holds_ids:
         separator = "\t" if corpus.separator == "\t" else r"\s+"
         raise corpus.first_row_error(
             "and column 0 holds sentence ids, with no blank line between sentences. Read it with "
             f"pandas.read_csv(path, sep={separator!r}, header={0 if corpus.header else None}, "
             "quoting=3, keep_default_na=False) and skcrf.datasets.from_frame."
         )
-    sample = [cells for rows in corpus.sentences[:20] for _, cells in rows[:20]]
-    if 2 * sum(is_sentence(*cells[-2:]) for cells in sample) > len(sample):
+    words, labels = (column[:_SAMPLE_SIZE] for column in corpus.columns[-2:])
+    if 2 * sum(map(is_sentence, words, labels)) > len(words):
         raise corpus.first_row_error(
             "which is a whole sentence. Convert the file to a token and its label on each line, "
             "with a blank line after each sentence."
@@ -80,9 +80,8 @@ def refuse_other_tables(corpus: Corpus, table: list[Column]) -> None:
         )
 
 
-def is_conllu(sentences: list[list[Row]], width: int) -> bool:
+def is_conllu(corpus: Corpus) -> bool:
     """Whether there are ten columns, of which the first numbers each sentence's words from 1."""
-    by_sentence = ([cells[0] for _, cells in words_of(rows, 0)] for rows in sentences)
-    return width == 10 and all(
-        ids[:1] == ["1"] and all(map(str.isdecimal, ids)) for ids in by_sentence
+    return corpus.width == 10 and all(
+        ids[0] == "1" and all(map(str.isdecimal, ids)) for ids in corpus.column(0)
     )

@@ -9,7 +9,7 @@ from skcrf._data.labels import ANY
 from skcrf._data.ragged import is_ordered
 from skcrf._utils.checks import is_number
 from skcrf._utils.collector import collector_paused
-from skcrf._utils.files import Source, Spelling, as_arguments, read_text
+from skcrf._utils.files import Source, read_text, spell
 from skcrf._utils.typing import Label
 from skcrf.datasets._readers import listed, zipped
 from skcrf.datasets._readers.documents import Report
@@ -57,34 +57,29 @@ def read_records(
     """
     report = Report()
     objects = read_objects(read_text(path, encoding), report)
-    records = ((place, record) for _, place, record in objects)
-    return sequences_of(records, listed(columns, "columns"), label, TagNames(label_names), report)
+    return sequences_of(objects, listed(columns, "columns"), label, label_names, report)
 
 
-class TagNames:
-    """Turns the tags of a data set into labels."""
+def tag_reader(label_names: LabelNames | None) -> Callable[[object], object]:
+    """Return the function that turns a tag of a data set into a label."""
+    if isinstance(label_names, Mapping):  # In JSON, the keys of id2label are strings.
+        if not all(_NUMBER.fullmatch(str(tag)) for tag in label_names):
+            raise TypeError(
+                f"label_names must lead from numbers to names, as id2label does, found "
+                f"{label_names!r:.80}. Swap its keys and values."
+            )
+        names = {int(tag): name for tag, name in label_names.items()}
+    elif label_names is None or is_ordered(label_names):
+        names = dict(enumerate([] if label_names is None else label_names))
+    else:
+        raise TypeError(f"label_names must be a list of names, found {label_names!r:.80}.")
 
-    def __init__(self, label_names: LabelNames | None, spell: Spelling = as_arguments) -> None:
-        self._spell = spell
-        self._names: dict[int, object] = {}
-        if isinstance(label_names, Mapping):  # In JSON, the keys of id2label are strings.
-            if not all(_NUMBER.fullmatch(str(tag)) for tag in label_names):
-                raise TypeError(
-                    f"label_names must lead from numbers to names, as id2label does, found "
-                    f"{label_names!r:.80}. Swap its keys and values."
-                )
-            self._names = {int(tag): name for tag, name in label_names.items()}
-        elif is_ordered(label_names):
-            self._names = dict(enumerate(label_names))
-        elif label_names is not None:
-            raise TypeError(f"label_names must be a list of names, found {label_names!r:.80}.")
-
-    def label(self, tag: object) -> object:
-        names = self._names
+    @lru_cache(None, typed=True)  # Unlike 1, True is no tag.
+    def label_of(tag: object) -> object:
         if isinstance(tag, str) and tag in names.values():
             return tag
         if number := _NUMBER.fullmatch(str(tag)):
-            if int(number[1]) in names or int(number[1]) == _UNLABELLED:
+            if int(number[1]) in (*names, _UNLABELLED):
                 return names.get(int(number[1]), ANY)
         elif not (isinstance(tag, str) and tag.strip()):
             raise ValueError(
@@ -94,19 +89,21 @@ class TagNames:
             return tag
         raise ValueError(
             f"the tag {tag!r:.80} has no name among the {len(names)} given. Name all tags in the "
-            f"order of their numbers, as in {self._spell(label_names=['O', 'B-PER', 'I-PER'])}."
+            f"order of their numbers, as in {spell(label_names=['O', 'B-PER', 'I-PER'])}."
         )
+
+    return label_of
 
 
 def sequences_of(
-    records: Iterable[tuple[str, Mapping[Key, object]]],
+    records: Iterable[tuple[int, str, Mapping[Key, object]]],
     columns: list[Key],
     label: Key | None,
-    names: TagNames,
+    label_names: LabelNames | None,
     report: Report,
     convert: Callable[[object], object] = str,
 ) -> tuple[list[Cells], list[Cells] | None]:
-    """Return the tokens and the labels of the records, each of which comes after its place.
+    """Return the tokens and the labels of the records, which come after their line and place.
 
     By default the parts of a token are converted to strings, as `TokenFeaturizer` needs them.
     """
@@ -114,8 +111,8 @@ def sequences_of(
         raise ValueError(f"The columns hold the label {label!r}, which gives the answer away.")
     X: list[Cells] = []
     y = []
-    label_of = lru_cache(None, typed=True)(names.label)  # Unlike 1, True is no tag.
-    for place, record in records:
+    label_of = tag_reader(label_names)
+    for _, place, record in records:
         with report.at(place):
             lists = {key: _list_of(record, key) for key in [*columns, label] if key is not None}
             lengths = {key: len(items) for key, items in lists.items()}
@@ -123,7 +120,7 @@ def sequences_of(
                 raise ValueError(
                     f"the lists have the lengths {lengths}. Give each an item for every token."
                 )
-            X += zipped([[list(map(convert, lists[key]))] for key in columns])
+            X.append(zipped([list(map(convert, lists[key])) for key in columns]))
             if label is not None:
                 y.append(list(map(label_of, lists[label])))
     report.finish()

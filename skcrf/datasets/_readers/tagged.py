@@ -1,11 +1,11 @@
 """Tagged text, which has a sentence on each line, and each token written as ``word/TAG``."""
 
-from itertools import chain
+from itertools import accumulate, chain
 
 from skcrf._utils.checks import Rule, check
 from skcrf._utils.collector import collector_paused
-from skcrf._utils.files import BLANKS, Source, Text, read_text
-from skcrf.datasets._readers import Corpus, TextToken, cells_of
+from skcrf._utils.files import BLANKS, Source, Text, read_text, spell
+from skcrf.datasets._readers import Corpus, TextToken
 
 _SEPARATOR = Rule(
     lambda value: isinstance(value, str) and value.split() == [value],
@@ -42,7 +42,7 @@ def parse_tagged(text: Text, separator: str, like: Corpus | None = None) -> Corp
     check("separator", separator, _SEPARATOR)
     text.refuse_other_formats("Else give each sentence a line.")
     lines = {
-        number: cells_of(line.replace("\t", " "), " ")
+        number: list(filter(None, line.strip(BLANKS).replace("\t", " ").split(" ")))
         for number, line in enumerate(text.lines, start=1)
         if line.strip(BLANKS) and not line.startswith(("# ", "-DOCSTART-"))
     }
@@ -51,25 +51,16 @@ def parse_tagged(text: Text, separator: str, like: Corpus | None = None) -> Corp
     counts = sorted(token.count(separator, 1) for token in chain(*lines.values())) or [1]
     usual = counts[(len(counts) - 1) // (10 if separator == "/" else 2)]
     n_cuts = like.width - 1 if like else max(usual, 1)
-    sentences = [
-        [(number, token.rsplit(separator, n_cuts)) for token in tokens]
-        for number, tokens in lines.items()
-    ]
-    for number, fields in chain(*sentences):
-        if len(fields) > n_cuts and "" not in fields:
-            continue
-        advice = "Give it every field."
-        fitting = [
-            other
-            for other in "|/_"
-            if other != separator and all(other in token for token in lines[number])
-        ]
-        if fitting:
-            advice = f"Pass {text.spell(separator=fitting[0])}."
-        elif not any(counts):
-            advice = f"For a token on each line, use {text.spell(format='conll')}."
-        form = "word" + f"{separator}TAG" * n_cuts
-        raise text.error(
-            number, f"{separator.join(fields)!r:.100} is not of the form {form}. {advice}"
-        )
-    return Corpus(text, sentences, n_cuts + 1 if sentences or like else 0, " ")
+    numbers = [number for number, tokens in lines.items() for _ in tokens]
+    rows = [token.rsplit(separator, n_cuts) for token in chain(*lines.values())]
+    for number, fields in zip(numbers, rows, strict=True):
+        if len(fields) <= n_cuts or "" in fields:
+            raise text.error(
+                number,
+                f"{separator.join(fields)!r:.100} is not of the form "
+                f"word{f'{separator}TAG' * n_cuts}. Give it every field, or name the file's "
+                f"separator, as in {spell(separator='|')}. For a token on each line, use "
+                f"{spell(format='conll')}.",
+            )
+    cuts = [0, *accumulate(map(len, lines.values()))]
+    return Corpus(text, numbers, cuts, [[fields[i] for fields in rows] for i in range(n_cuts + 1)])
