@@ -54,7 +54,7 @@ def tag_into_folder(model: TextModel, options: Namespace) -> None:
     texts = [own.text for own in inputs]
     spans = [[span._replace(type=str(span.type)) for span in own] for own in found]
     has_ids = any("id" in own.kept for own in inputs)
-    names = [own.name for own in inputs] if has_ids else None
+    names = [own.name for own in inputs] if has_ids else None  # The writer then numbers them.
     with naming_texts([own.place for own in inputs]):
         datasets.write_annotations(options.output, texts, spans, format="brat", names=names)
 

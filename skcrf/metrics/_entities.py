@@ -105,11 +105,13 @@ def counted_entities(
     true: Iterable[Iterable[Chunk]], predicted: Iterable[Iterable[Found]]
 ) -> Sides:
     """Return the true and the predicted entities, except where nobody annotated the text."""
-    sides: Sides = [], []
+    true_entities: list[Entity] = []
+    predicted_entities: list[Entity] = []
     for index, (spans, guesses) in enumerate(zip(true, predicted, strict=True)):
-        for found, own in zip(sides, judged(spans, guesses), strict=True):
-            found.extend(Entity._make((index, *span[:3])) for span in own)
-    return sides
+        annotated, guessed = judged(spans, guesses)
+        true_entities += [Entity(index, *span) for span in annotated]
+        predicted_entities += [Entity(index, span.start, span.stop, span.type) for span in guessed]
+    return true_entities, predicted_entities
 
 
 def _chunks(y: list[list[object]], texts: Sequence[object], name: str) -> Iterator[list[Chunk]]:

@@ -48,7 +48,9 @@ class Pairs(NamedTuple):
         nothing = len(self.classes) + 1
         correct = np.where(self.true == self.predicted, self.true, nothing)
         sides = correct, self.predicted, self.true
-        counts = np.array([np.bincount(side, self.weights, nothing + 1) for side in sides])
+        counts: Ints | Floats = np.stack(
+            [np.bincount(side, self.weights, nothing + 1) for side in sides]
+        )
         return counts[:, codes or range(len(self.labels) or 1)]
 
     def code_of_positive(self, label: Label) -> int:

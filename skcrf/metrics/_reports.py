@@ -143,8 +143,11 @@ def _counts(comparison: Comparison, types: list[Label]) -> Table:
 def _as_dict(
     names: list[str], columns: Sequence[str], table: Table
 ) -> dict[str, dict[str, float] | float]:
-    rows = zip(names, table, strict=True)
-    return {name: dict(zip(columns, row, strict=False)) for name, row in rows}
+    """Name the rows and the columns. As in scikit-learn, the support is a float."""
+    return {
+        name: dict(zip(columns, row, strict=False)) | {"support": float(row[3])}
+        for name, row in zip(names, table, strict=True)
+    }
 
 
 def _cells(table: Table, digits: int) -> list[list[str]]:

@@ -31,8 +31,9 @@ def f_score(
     check("average", average, one_of(*AVERAGES, None))
     check("zero_division", zero_division, _ZERO_DIVISION)
     correct, predicted, true = tallies.sum(axis=1, keepdims=True) if average == "micro" else tallies
-    share = 1 / (1 + beta**2)  # of precision, in the harmonic mean of precision and recall
-    divisors = share * predicted + (1 - share) * true
+    # The score is a harmonic mean, in which precision and recall have these weights.
+    of_precision, of_recall = (0, 1) if beta == np.inf else (1, beta**2)
+    divisors = of_precision * predicted + of_recall * true
     if zero_division == "warn" and not divisors.all():
         from sklearn.exceptions import UndefinedMetricWarning
 
@@ -43,7 +44,7 @@ def f_score(
             stacklevel=3,
         )
     scores = np.full(len(divisors), 0 if zero_division == "warn" else zero_division, float)
-    np.divide(correct, divisors, out=scores, where=divisors > 0)
+    np.divide((of_precision + of_recall) * correct, divisors, out=scores, where=divisors > 0)
     if average is None:
         return scores
     is_defined = ~np.isnan(scores)

@@ -37,6 +37,8 @@ _COLUMN = Rule(is_integer, "the number of a column, from 0")
 _LABEL_STUDIO_ROW = re.compile(
     r"\S+\t-X-\t_\t(?:O|[BI]-\S+(?:\t(?![BI]-|O(?:\t|$))\S+)*)", re.ASCII
 )
+# A row of OntoNotes' has an entity's brackets in column 10, and more columns after it.
+_ONTONOTES_ROW = re.compile(r"(?:[^\t]*\t){10}(?:\*\)?|\([^\t()*]+[*)]\)?)\t")
 
 
 @collector_paused()
@@ -186,9 +188,9 @@ def _convert_ontonotes(rows: Rows) -> None:
     """
     continuing = "O"  # the tag of a token that opens no entity
     for number, row in rows.items():
-        cells = row.split("\t")
-        if len(cells) < 12 or not re.search(r"[*(]", cells[10]):
+        if not _ONTONOTES_ROW.match(row):
             continue
+        cells = row.split("\t")
         opened = cells[10].strip("(*)")  # An entity is written "(ORG*", "*", "*)", or "(ORG)".
         rows[number] = "\t".join([*cells[:10], f"B-{opened}" if opened else continuing, cells[-1]])
         if cells[10].endswith(")"):

@@ -178,8 +178,8 @@ def _refuse_whole_sentences(words: Cells, labels: Cells, sequences: list[range])
                 f"{found}, so this is Label Studio's CSV. Export JSON instead, and use "
                 "read_annotations."
             )
-        holds_several = any(map(_WRITTEN_LIST.fullmatch, cells)) or is_sentence(*cells)
-        if isinstance(label, _LISTS) or (has_single_rows and holds_several):
+        is_list = isinstance(words[row], _LISTS) or any(map(_WRITTEN_LIST.fullmatch, cells))
+        if isinstance(label, _LISTS) or (has_single_rows and (is_list or is_sentence(*cells))):
             raise ValueError(
                 f"{found}, which is a whole sentence. Make such cells lists, if they are strings, "
                 "and leave out by=."
