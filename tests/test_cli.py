@@ -170,11 +170,9 @@ def test_labels_are_not_read_as_part_of_the_token(run):
     assert "holds its labels" in run("tag ner", "Ann B-PER\nsaw O\n")[2]
 
 
-def test_the_label_of_a_narrower_file_must_be_named(run):
+def test_labels_are_found_in_a_narrower_file(run):
     run("train - -o new --columns 1 --label 2", NEED_OPTIONS["germeval"])
-    text = written("{i} {word} {tag}")
-    assert "name it with --label" in run("evaluate new -", text)[2]
-    assert "Token accuracy: 1.0000" in run("evaluate new - --label 2", text)[1]
+    assert "Token accuracy: 1.0000" in run("evaluate new -", written("{i} {word} {tag}"))[1]
 
 
 def test_chosen_columns_in_a_file_without_its_label(run):

@@ -93,19 +93,26 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
         for index in kept[:1] if columns else kept:
             column = Column(corpus.column(index))
             # Plain labels could as well be words, so only tags such as B-LOC count.
-            if column.types and column.share(set(model.classes).__contains__) > 0.9:
+            if column.types and _holds_labels(column, model):
                 raise corpus.first_row_error(
                     f"and column {index}, which the model would read as part of the token, holds "
                     "its labels. Give it the columns of the training file, or say where they are "
                     "with --columns and --label."
                 )
 
-    # In a file of another width than the training file, only the user can say where the label is.
     is_as_trained = options.columns or not trained.columns or corpus.width == trained.width
     if options.label is None and not (is_as_trained and -corpus.width <= label < corpus.width):
-        return FileLayout(None, kept)
+        # The file is unlike the training file, so only the labels show where they are.
+        others = (index for index in reversed(range(corpus.width)) if index not in kept)
+        found = (index for index in others if _holds_labels(Column(corpus.column(index)), model))
+        return FileLayout(next(found, None), kept)
     [position] = conll.positions(corpus, [label])
     return FileLayout(None if position in kept else label, kept)
+
+
+def _holds_labels(column: Column, model: TokenTagger) -> bool:
+    """Whether nearly all of a column's cells are labels of the model."""
+    return column.share(set(model.classes).__contains__) > 0.9
 
 
 def _token_columns(corpus: Corpus, trained: FileLayout, label: int, n_columns: int) -> list[int]:
