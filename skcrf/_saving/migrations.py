@@ -7,6 +7,7 @@ class then refuse it.
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import NamedTuple
 
@@ -82,9 +83,14 @@ def _factor_graph_from_2(state: State) -> None:
 
 
 def _featurizer_from_2(state: State) -> None:
-    """Its gazetteers gave only their tags. Their entries were lists, which loading still packs."""
+    """Its gazetteers gave only their tags, and their entries were lists of normalized words."""
+    from skcrf._utils.spelling import pack
+
     if isinstance(settings := state.get("settings"), dict):
-        state["settings"] = settings | {"all_matches": False}
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            lists = settings["gazetteers"]
+            packed = {name: pack(own, settings["same_split"]) for name, own in lists.items()}
+            state["settings"] = settings | {"gazetteers": packed, "all_matches": False}
 
 
 def _span_tagger_from_2(state: State) -> None:

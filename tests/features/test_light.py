@@ -11,12 +11,13 @@ import numpy as np
 sys.modules["skcrf"] = importlib.util.module_from_spec(importlib.util.find_spec("skcrf"))
 from skcrf._models.chain.model import ChainModel
 from skcrf._models.weights import SparseRows
+from skcrf._utils.spelling import pack
 from skcrf.features._vectorizing import Vocabulary, encode, learn
 from skcrf.features._words.featurizer import FittedFeaturizer
 
 sizes = dict.fromkeys(["window", "bag", "prefixes", "suffixes", "word_ngrams", "column_ngrams"], 1)
 settings = sizes | {"shapes": True, "match_case": False, "same_split": False, "all_matches": True}
-settings |= {"gazetteers": {"city": [["paris"]]}}
+settings |= {"gazetteers": {"city": pack([["paris"]], same_split=False)}}
 featurizer = FittedFeaturizer.from_state({"settings": settings, "n_columns_": 1})
 dicts = list(featurizer.featurize([["in", "Paris"]]))
 assert dicts[0][1]["in(city)"] == "U"

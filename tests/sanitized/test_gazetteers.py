@@ -72,6 +72,24 @@ def test_a_damaged_array_is_refused(array, message):
         with_array(array)
 
 
+@pytest.mark.parametrize(("version", "entries"), [(3, [["a"]]), (2, [[1]]), (2, 7), (1, None)])
+def test_only_the_lists_of_words_of_an_old_format_are_packed(version, entries):
+    state = TokenFeaturizer(gazetteers={"g": []}).fit([["a"]]).__getstate__()
+    state["settings"]["gazetteers"] = {"g": entries}
+    with pytest.raises(ValueError, match="damaged"):
+        TokenFeaturizer().__setstate__(state | {"skcrf_format": version})
+
+
+def test_each_of_several_gazetteers_says_what_it_would_alone():
+    rng = random.Random(0)
+    X = [[(rng.choice(["a", "bc", "d" * 30]), rng.choice("NV")) for _ in range(60)]]
+    gazetteers = {"short": ["a", "a bc"], "none": [], "long": ["d" * 30 + " a a", "bc a"]}
+    [together] = TokenFeaturizer(gazetteers=gazetteers).fit_transform(X)
+    for name, entries in gazetteers.items():
+        [alone] = TokenFeaturizer(gazetteers={name: entries}).fit_transform(X)
+        assert [{key: token[key] for key in alone[0]} for token in together] == alone
+
+
 def test_any_bytes_are_refused_or_searched():
     rng = random.Random(0)
     featurizers = []

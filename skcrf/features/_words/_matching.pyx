@@ -1,7 +1,7 @@
 # cython: auto_pickle=False
 """The entries of a gazetteer in one sorted array of bytes, which is searched as it was saved.
 
-The entries that begin with some text are a range of the array, and each further byte of the text
+The entries that begin with some text are a range of the array, and each further word of the text
 narrows that range. So the array serves as a trie that nobody has to build.
 """
 
@@ -14,15 +14,23 @@ from skcrf._saving.state import damaged
 
 cdef enum:
     END = 0xFF  # It follows each entry. UTF-8 never has this byte, and it sorts last.
+    LONGEST_TOLD = 5  # tokens; the features do not tell longer matches apart
+
+ctypedef struct Marks:  # what a gazetteer says of a token, in the order of `gazetteer_attributes`
+    char tag  # in the scheme BILOU, for the leftmost longest matches
+    # Each of these is a digit: the number of tokens in the longest match that
+    char starts  # starts at the token,
+    char ends  # ends at it,
+    char inside  # and has it inside.
 
 
-def packed(entries):
-    """Return the array for some entries, each of which is bytes without `END`."""
-    return np.frombuffer(b"".join(sorted({entry + b"\xff" for entry in entries})), np.uint8)
+cdef inline str as_text(const Marks* marks):
+    # Most tokens are in no match, and they share one string.
+    return "O000" if memcmp(marks, b"O000", 4) == 0 else (<char*>marks)[:4].decode("ascii")
 
 
 cdef class Entries:
-    """Searches an array that `packed` returned."""
+    """Searches an array that `spelling.pack` made."""
 
     cdef const uint8_t[::1] text
     cdef const Py_ssize_t[::1] starts  # where each entry starts, and then where the last stops
@@ -43,45 +51,58 @@ cdef class Entries:
             if memcmp(&self.text[self.starts[i - 1]], &self.text[self.starts[i]], size) >= 0:
                 raise damaged("gazetteers", "has entries that are out of order")
 
-    def match_lengths(self, list words not None):
+    def marks(self, list words not None):
         """Find every run of the words, which are bytes, that spells an entry.
 
-        Return three lists, with the number of words in the longest match that starts at each word,
-        that ends at it, and that has it inside. An empty word can only be inside a match.
+        Return the `Marks` of each word as a string. An empty word can only be inside a match.
         """
-        cdef Py_ssize_t start, last, inner, low, high, depth, length
-        cdef uint8_t byte
-        starting = [0] * len(words)
-        ending = starting.copy()
-        inside = starting.copy()
+        cdef Py_ssize_t i, start, last, inner, low, high, depth, length
+        cdef Py_ssize_t n_tagged = 0  # the words up to the end of the last match that got tags
+        letters = bytearray(b"O000") * len(words)
+        cdef Marks* marks = <Marks*><char*>letters
         for start in range(len(words)):
             # The entries from `low` up to `high` begin with the `depth` bytes that were read.
             low = depth = length = 0
             high = len(self.starts) - 1
             for last in range(start, len(words)):
                 word = <bytes?>words[last]
-                for byte in word:
-                    low = self.bisect(low, high, depth, byte)
-                    high = self.bisect(low, high, depth, byte + 1)
-                    depth += 1
-                if low == high or not depth:
+                high = self.bisect(low, high, depth, word, 1)
+                if low == high or self.compare(high - 1, depth, word) or not (depth or word):
                     break
+                low = self.bisect(low, high, depth, word, 0)
+                depth += len(word)
                 if word and self.text[self.starts[high - 1] + depth] == END:
                     length = last + 1 - start
-                    ending[last] = ending[last] or length  # An earlier start gave a longer one.
-            starting[start] = length
-            for inner in range(start + 1, start + length - 1):
-                inside[inner] = max(inside[inner], length)
-        return starting, ending, inside
+                    marks[start].starts = c"0" + min(length, LONGEST_TOLD)
+                    marks[last].ends = max(marks[last].ends, marks[start].starts)
+            last = start + length - 1
+            for inner in range(start + 1, last):
+                marks[inner].inside = max(marks[inner].inside, marks[start].starts)
+            if length and start >= n_tagged:
+                for inner in range(start, last):
+                    marks[inner].tag = c"B" if inner == start else c"I"
+                marks[last].tag = c"U" if last == start else c"L"
+                n_tagged = last + 1
+        return tuple([as_text(&marks[i]) for i in range(len(words))])
+
+    cdef inline int compare(self, Py_ssize_t entry, Py_ssize_t depth, bytes word) noexcept:
+        """Compare an entry's bytes from `depth` on with a word: 0 if they begin with it."""
+        cdef const uint8_t* text = &self.text[self.starts[entry] + depth]
+        cdef uint8_t byte
+        for byte in word:  # No word has an `END`, so this never reads past the entry.
+            if text[0] != byte:
+                return text[0] - byte
+            text += 1
+        return 0
 
     cdef Py_ssize_t bisect(
-        self, Py_ssize_t low, Py_ssize_t high, Py_ssize_t depth, int byte
-    ) except -1:
-        """Return the first entry of the range that has at least this byte at `depth`, or `high`."""
+        self, Py_ssize_t low, Py_ssize_t high, Py_ssize_t depth, bytes word, int least
+    ) noexcept:
+        """Return the first entry of the range for which `compare` is at least this, or `high`."""
         cdef Py_ssize_t middle
         while low < high:
             middle = (low + high) // 2
-            if self.text[self.starts[middle] + depth] < byte:
+            if self.compare(middle, depth, word) < least:
                 low = middle + 1
             else:
                 high = middle

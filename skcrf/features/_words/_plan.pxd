@@ -37,6 +37,7 @@ cdef class Plan:
     cdef Buffer keys  # of Key
     cdef Buffer conjunctions  # of Conjunction
     cdef Buffer parts  # of TemplatePart
+    cdef Buffer bounds  # int32: the first attribute of each column, and then the number of all
     cdef Py_ssize_t n_keys
     cdef Py_ssize_t n_joining_keys  # These come first, and the bags follow.
     cdef Py_ssize_t n_conjunctions
@@ -61,9 +62,8 @@ cdef class Plan:
         return <TemplatePart*>self.parts.data + self.conjunction(number).first_part
 
     cdef inline Py_ssize_t first_attribute(self, Py_ssize_t column) noexcept:
-        """Return a column's first attribute. Those of the word come before the others."""
-        return self.n_attributes - self.n_columns + column if column else 0
+        return (<int32_t*>self.bounds.data)[column]
 
     cdef inline Py_ssize_t width(self, Py_ssize_t column) noexcept:
         """Return the number of attributes that a column has."""
-        return 1 if column else self.n_attributes - self.n_columns + 1
+        return self.first_attribute(column + 1) - self.first_attribute(column)

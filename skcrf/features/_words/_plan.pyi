@@ -7,7 +7,7 @@ class Plan:
         names: tuple[str, ...],
         templates: Sequence[Sequence[tuple[int, int]]],
         n_bags: int,
-        n_columns: int,
+        widths: Sequence[int],
         window: int,
         n_prefixes: int,
         n_suffixes: int,

@@ -15,6 +15,8 @@ from libc.stdint cimport INT32_MAX
 
 from skcrf.features._vectorizing._buffers cimport PyUnicode_IS_COMPACT_ASCII, as_utf8
 
+from itertools import accumulate
+
 from skcrf.features._words.templates import PADDING, SEPARATOR, class_of, composed, escaped, folded
 
 cdef enum:
@@ -29,27 +31,30 @@ cdef int32_t classes[0x110000]
 
 @cython.final
 cdef class Plan:
-    """Keys and their templates, for tokens of `n_columns` columns. It never changes.
+    """Keys and their templates, for columns that have `widths` attributes. It never changes.
 
     A template is a list of (attribute, offset). The attributes are numbered through the columns:
-    first those that `word_attributes` names, and then one for each further column. The last
-    `n_bags` keys take each distinct part that lies within the sequence, and the others join their
-    parts.
+    first those that `word_attributes` names, then one for each extra column, and then those of each
+    gazetteer's column. The last `n_bags` keys take each distinct part that lies within the
+    sequence, and the others join their parts.
     """
 
-    def __cinit__(self, names, templates, n_bags, n_columns, window, n_prefixes, n_suffixes):
+    def __cinit__(self, names, templates, n_bags, widths, window, n_prefixes, n_suffixes):
         self.names = names
         self.keys = Buffer()
         self.conjunctions = Buffer()
         self.parts = Buffer()
         self.n_keys = len(templates)
         self.n_joining_keys = self.n_keys - n_bags
-        self.n_columns = n_columns
+        self.n_columns = len(widths)
         self.window = window
         self.n_prefixes = n_prefixes
         self.n_suffixes = n_suffixes
-        self.n_attributes = 3 + self.n_prefixes + self.n_suffixes + n_columns
-        if self.width(0) > MOST_ATTRIBUTES:
+        self.n_attributes = sum(widths)
+        self.bounds = Buffer()
+        for bound in accumulate(widths, initial=0):
+            self.bounds.append_int32(bound)
+        if max(widths) > MOST_ATTRIBUTES:
             raise ValueError(f"A word can have at most {MOST_ATTRIBUTES} attributes.")
 
         # The attributes come first, so each has the same number as a conjunction.
@@ -92,7 +97,9 @@ cdef class Plan:
             )
             self.conjunctions.append_bytes(&conjunction, sizeof(Conjunction))
             for attribute, offset in parts:
-                column = max(attribute + 1 - self.width(0), 0)
+                column = 0
+                while attribute >= self.first_attribute(column + 1):
+                    column += 1
                 part = TemplatePart(column, attribute, offset)
                 self.parts.append_bytes(&part, sizeof(TemplatePart))
         return numbers[parts]
@@ -111,8 +118,9 @@ cdef class Plan:
         cdef Py_ssize_t i, size
         if word is None:
             return pointed_at([PADDING] * self.width(column), texts)
-        if column:
-            return pointed_at([escaped(composed(word))], texts)
+        if column:  # The text of a gazetteer has a character for each attribute.
+            is_gazetteer = self.width(column) > 1
+            return pointed_at(list(word) if is_gazetteer else [escaped(composed(word))], texts)
 
         cdef str lower
         if PyUnicode_IS_COMPACT_ASCII(word):  # a short cut to the same values

@@ -22,7 +22,7 @@ from skcrf.features._vectorizing.deferred import (
 from skcrf.features._vectorizing.frames import is_frame
 from skcrf.features._vectorizing.sequences import check_sequence, each_sequence
 from skcrf.features._words._plan import Plan
-from skcrf.features._words.gazetteer import Gazetteer
+from skcrf.features._words.gazetteer import Gazetteers
 from skcrf.features._words.settings import checked_settings
 from skcrf.features._words.templates import (
     PADDING,
@@ -30,8 +30,6 @@ from skcrf.features._words.templates import (
     Settings,
     Template,
     bags,
-    composed,
-    folded,
     gazetteer_attributes,
     key_of,
     templates,
@@ -56,10 +54,7 @@ class FittedFeaturizer:
     extra_features: ExtraFeatures | None = None
 
     def __post_init__(self) -> None:
-        self.gazetteers = [
-            Gazetteer(arrays, self.settings.same_split)
-            for arrays in self.settings.gazetteers.values()
-        ]
+        self._gazetteers = Gazetteers(self.settings)
 
     @cached_property
     def templates(self) -> list[Template]:
@@ -75,23 +70,23 @@ class FittedFeaturizer:
         return *map(key_of, self.templates), *self.bags
 
     @cached_property
-    def _attributes(self) -> list[str]:
-        """The attributes of the word, of each extra column, and of each gazetteer."""
+    def _attributes(self) -> list[list[str]]:
+        """The attributes of each column: of the word, of the extra ones, and of each gazetteer."""
         return [
-            *word_attributes(self.settings),
-            *(f"column{number}" for number in range(1, self.n_columns)),
-            *chain.from_iterable(map(gazetteer_attributes, self.settings.gazetteers)),
+            word_attributes(self.settings),
+            *([f"column{number}"] for number in range(1, self.n_columns)),
+            *map(gazetteer_attributes, self.settings.gazetteers),
         ]
 
     @cached_property
     def plan(self) -> Plan:
-        """The templates as the kernels take them. To those, a gazetteer is further columns."""
-        numbers = dict(zip(self._attributes, count()))
+        """The templates as the kernels take them."""
+        numbers = dict(zip(chain(*self._attributes), count()))
         both = [*self.templates, *self.bags.values()]
         parts = tuple(tuple((numbers[name], at) for name, at in template) for template in both)
-        n_columns = 1 + len(self._attributes) - len(word_attributes(self.settings))
+        widths = tuple(map(len, self._attributes))
         sizes = self.settings.window, self.settings.prefixes, self.settings.suffixes
-        return _shared_plan(self.keys, parts, len(self.bags), n_columns, *sizes)
+        return _shared_plan(self.keys, parts, len(self.bags), widths, *sizes)
 
     def featurize(self, X: Iterable[Iterable[Word]]) -> Iterator[Dicts]:
         """Yield the features of each sequence, as deferred dicts."""
@@ -138,25 +133,23 @@ class FittedFeaturizer:
 
     def _attribute_columns(self, columns: WordColumns, memo: Memo) -> dict[str, tuple[str, ...]]:
         """Return each attribute's value at each token of a sequence."""
-        words, *others = self.with_tags(columns)
         describe = self.plan.attributes
         if len(memo) > _CACHED_WORDS:
             memo.clear()
-        described = [memo.get(word) or memo.setdefault(word, describe(0, word)) for word in words]
-        values = [*zip(*described, strict=True)]
-        for column, texts in enumerate(others, 1):
-            values.append(tuple(describe(column, text)[0] for text in texts))
-        return dict(zip(self._attributes, values, strict=True))
+        values: list[tuple[str, ...]] = []
+        for column, texts in enumerate(self.with_tags(columns)):
+            known = {} if column else memo
+            described = [
+                known.get(own) or known.setdefault(own, describe(column, own)) for own in texts
+            ]
+            values += zip(*described, strict=True)
+        return dict(zip(chain(*self._attributes), values, strict=True))
 
     def with_tags(self, columns: WordColumns) -> WordColumns:
-        """Add the columns of each gazetteer."""
-        if not self.gazetteers:
+        """Add the column of each gazetteer."""
+        if not self.settings.gazetteers:
             return columns
-        are_characters = len(columns[0]) > 1 and all(len(word) == 1 for word in columns[0])
-        words = list(map(composed if self.settings.match_case else folded, columns[0]))
-        for gazetteer in self.gazetteers:
-            columns += gazetteer.columns(words, are_characters)
-        return columns
+        return columns + self._gazetteers.columns(columns[0])
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.settings, self.n_columns, self.extra_features)  # no caches

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from skcrf._saving.state import checked_part
 from skcrf._utils.checks import FLAG, check, is_integer
-from skcrf.features._words.gazetteer import pack, read_gazetteers
+from skcrf.features._words.gazetteer import read_gazetteers
 from skcrf.features._words.templates import Settings
 
 _LARGEST_SIZE = 32  # far beyond any use, and the number of keys grows with its square
@@ -25,14 +25,9 @@ def checked_settings(values: Mapping[str, object], *, is_saved: bool = False) ->
         check(name, values[name], FLAG)
         return bool(values[name])
 
-    same_split = flag("same_split")
-    if is_saved:
-        # Formats 1 and 2 have lists of normalized words. Each `Gazetteer` checks its own arrays.
+    if is_saved:  # `Gazetteers` checks the arrays.
         saved = checked_part(values, "gazetteers")
-        gazetteers = {
-            name: pack(own, same_split) if isinstance(own, list) else checked_part(saved, name)
-            for name, own in saved.items()
-        }
+        gazetteers = {name: checked_part(saved, name) for name in saved}
     else:
         gazetteers = read_gazetteers(values["gazetteers"], flag("match_case"))
     return Settings(
@@ -45,6 +40,6 @@ def checked_settings(values: Mapping[str, object], *, is_saved: bool = False) ->
         column_ngrams=size("column_ngrams"),
         match_case=flag("match_case"),
         gazetteers=gazetteers,
-        same_split=same_split,
+        same_split=flag("same_split"),
         all_matches=flag("all_matches"),
     )

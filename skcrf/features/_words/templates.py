@@ -42,7 +42,7 @@ class Settings(NamedTuple):
     word_ngrams: int
     column_ngrams: int
     match_case: bool
-    gazetteers: dict[str, State]  # the arrays that `gazetteer.py` describes
+    gazetteers: dict[str, State]  # the arrays that `_utils/spelling.py` describes
     same_split: bool  # whether an entry's words must be the very tokens, as in format 1
     all_matches: bool  # whether gazetteers give more than their tags, as they do since format 3
 
@@ -137,7 +137,7 @@ def composed(word: str) -> str:
 
 def folded(word: str) -> str:
     """Remove the case."""
-    return composed(composed(word).casefold())
+    return word.lower() if word.isascii() else composed(composed(word).casefold())
 
 
 def class_of(character: str) -> str:
