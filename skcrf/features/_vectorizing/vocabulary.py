@@ -271,7 +271,9 @@ class KeyedVocabulary(Vocabulary):
     @cached_property
     def table(self) -> NameTable:
         """The hash table in which the kernels look features up. It has the nodes of `tree`."""
-        table = NameTable(self.n_nodes)
+        # Names go in by their order, so rare ones push frequent ones out of their slots. Spare
+        # slots make that seldom, and a small table can afford them.
+        table = NameTable(min(4 * self.n_nodes, self.n_nodes + 2**16))
         table.add_tree(self.tree, self.sparse_nodes)
         return table
 
