@@ -10,6 +10,7 @@ Recommendations", 1983, on joining the moments of two samples.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -18,9 +19,10 @@ from skcrf._data.ragged import offsets_of, ranges
 from skcrf._utils.memory import check_memory
 from skcrf._utils.typing import Floats, Ints
 from skcrf.features._vectorizing import SequenceBatch, Vocabulary, gaps
-from skcrf.features._vectorizing.batch import notes_of, unless_ones
+from skcrf.features._vectorizing.batch import notes_of, unless_ones, values_of
 from skcrf.features._vectorizing.joining import joint_vocabulary
-from skcrf.features._vectorizing.values import FILLED, NUMBER, ZERO
+from skcrf.features._vectorizing.missing import numbers_of
+from skcrf.features._vectorizing.values import FILLED, NUMBER, VECTOR, ZERO
 from skcrf.features._vectorizing.vocabulary import KeyedVocabulary, PositionalVocabulary
 
 _LARGEST = 1e140  # Sums of the squares of such numbers are still finite.
@@ -68,27 +70,24 @@ class Windows:
             self.vocabulary,
         )
         own = batch.vocabulary
-        tokens, features = self._copied_gaps(batch)
+        copied_gaps = self._copied_gaps(batch)
         if isinstance(own, KeyedVocabulary):
-            return _with_notes(wide, self.vocabulary, tokens, features) if own.means else wide
+            return _with_notes(wide, self.vocabulary, copied_gaps) if own.means else wide
         if not own.n_dense:
             return wide
         # Under a key the columns would be one vector, of which no part can be missing.
-        columns = PositionalVocabulary(len(self.vocabulary))
-        return wide._with(vocabulary=columns, notes=notes_of((tokens, 1 + features, FILLED)))
+        return wide._with(vocabulary=PositionalVocabulary(len(self.vocabulary)), notes=copied_gaps)
 
-    def _copied_gaps(self, batch: SequenceBatch) -> tuple[Ints, Ints]:
-        """Return the tokens and the features of the output that copy a missing reading."""
-        own = batch.vocabulary
-        sources, features = gaps(batch).nonzero()
-        sequences = batch.offsets.searchsorted(sources, side="right") - 1
-        tokens = sources[:, None] - np.array(self._offsets)  # (n_gaps, n_offsets)
-        is_inside = batch.offsets.searchsorted(tokens, side="right") - 1 == sequences[:, None]
-        is_dense = features >= own.n_sparse
-        in_first_part = features + is_dense * (self.vocabulary.n_sparse - own.n_sparse)
-        strides = np.where(is_dense, own.n_dense, own.n_sparse)
-        copies = in_first_part[:, None] + np.outer(strides, np.arange(len(self._offsets)))
-        return tokens[is_inside], copies[is_inside]
+    def _copied_gaps(self, batch: SequenceBatch) -> Ints:
+        """Return the notes for the output's copies of missing readings."""
+        sources, nodes = batch._noted(FILLED)
+        sequence_of = partial(batch.offsets.searchsorted, side="right")
+        copies = []
+        for part, offset in enumerate(self._offsets):
+            is_inside = sequence_of(sources - offset) == sequence_of(sources)
+            shift = part * (batch.vocabulary.n_nodes - 1)  # The parts share only the root.
+            copies.append((sources[is_inside] - offset, nodes[is_inside] + shift, FILLED))
+        return notes_of(*copies)
 
     def _parts(self, batch: SequenceBatch) -> Iterator[tuple[sparse.csr_array, Floats]]:
         """Yield the sparse and the dense features of each part, in the order of `vocabulary`."""
@@ -97,8 +96,9 @@ class Windows:
         tokens = np.arange(n_tokens)
         starts = np.repeat(batch.offsets[:-1], np.diff(batch.offsets))
         stops = np.repeat(batch.offsets[1:], np.diff(batch.offsets))
-        values = np.ones(len(batch.indices)) if batch.values is None else batch.values
-        listed = sparse.csr_array((values, batch.indices, batch.indptr), (n_tokens, n_sparse))
+        listed = sparse.csr_array(
+            (values_of(batch), batch.indices, batch.indptr), (n_tokens, n_sparse)
+        )
 
         # The blank token goes last, and stands for all that lie beyond an end.
         blank = sparse.csr_array(self._blank[None, :n_sparse])
@@ -136,22 +136,14 @@ class Windows:
             yield sparse.csr_array(deviations[:, :n_readings]), deviations[:, n_readings:]
 
 
-def _with_notes(
-    batch: SequenceBatch, vocabulary: KeyedVocabulary, tokens: Ints, features: Ints
-) -> SequenceBatch:
-    """Note that these features of these tokens are missing, and that all other zeros are given."""
-    numbers = np.flatnonzero(vocabulary.tree.kinds[vocabulary.sparse_nodes] & NUMBER)
-    nodes = np.r_[vocabulary.sparse_nodes[numbers], list(vocabulary.dense_columns)].astype(np.intp)
+def _with_notes(batch: SequenceBatch, vocabulary: KeyedVocabulary, missing: Ints) -> SequenceBatch:
+    """Give the batch these notes of missing readings, and note that all other zeros are given."""
+    nodes = np.flatnonzero(vocabulary.tree.kinds & (NUMBER | VECTOR))
     check_memory(64 * batch.n_tokens * len(nodes), "The output of WindowFeatures", _USE_FEWER)
-    vectors = [batch.dense[:, block].any(axis=1) for block in vocabulary.dense_columns.values()]
-    is_zero = np.column_stack([batch.to_sparse()[:, numbers].toarray(), *vectors]) == 0
-    column_of = np.zeros(vocabulary.n_nodes, np.intp)
-    column_of[nodes] = np.arange(len(nodes))
-    is_gap = np.zeros_like(is_zero)
-    is_gap[tokens, column_of[vocabulary.nodes[features]]] = True
-    noted, columns = np.nonzero(is_gap | is_zero)
-    whats = np.where(is_gap[noted, columns], FILLED, ZERO)
-    return batch._with(notes=notes_of(np.column_stack([noted, nodes[columns], whats])))
+    _, needs_no_note = numbers_of(batch, vocabulary, nodes)
+    needs_no_note[missing[:, 0], nodes.searchsorted(missing[:, 1])] = True
+    tokens, columns = np.nonzero(~needs_no_note)
+    return batch._with(notes=notes_of(missing, (tokens, nodes[columns], ZERO)))
 
 
 def _shares(features: sparse.csr_array, firsts: Ints, lengths: Ints) -> sparse.csr_array:

@@ -9,6 +9,8 @@ from sklearn.utils import Tags
 class TokenTransformer(TransformerMixin, BaseEstimator):
     """A transformer that takes sequences of tokens, and returns them with other tokens."""
 
+    _takes_words = False  # or else rows of features
+
     def __init_subclass__(cls, **keywords: object) -> None:
         # Otherwise scikit-learn would turn the list of sequences into one DataFrame.
         super().__init_subclass__(**keywords | {"auto_wrap_output_keys": None})
@@ -20,6 +22,7 @@ class TokenTransformer(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = not self._takes_words
+        tags.input_tags.string = self._takes_words
         tags.transformer_tags.preserves_dtype = []
         return tags

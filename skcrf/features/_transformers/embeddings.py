@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skcrf._saving.state import VersionedState, checked_array, damaged
@@ -108,6 +107,7 @@ class TokenEmbeddings(VersionedState, TokenTransformer):
     [[1.0], [0.0], [-1.0]]
     """
 
+    _takes_words = True
     mean_: Floats
     scale_: Floats
     layers_: list[int] | None
@@ -237,12 +237,6 @@ class TokenEmbeddings(VersionedState, TokenTransformer):
             f"{str(source)!r}, or set the parameter source to one."
         )
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = False
-        tags.input_tags.string = True
-        return tags
-
     def _pack(self, state: State) -> State:
         state.pop("_loaded", None)
         if isinstance(self.source, Mapping):
@@ -296,35 +290,30 @@ def _load(
     """
     if isinstance(source, Mapping):
         table = WordTable.of(source)
-        return table, _origin("the mapping", digest, table.digest())
+        found = table.digest()
+        _check_unchanged("the mapping", found, digest)
+        return table, {"digest_": found, "path_": None, "revision_": None}
     name = os.fspath(source)
-    if not is_remote:
+    if is_remote:
+        commit, pinned_digest = PINNED.get((name, revision), (revision, None))
+        extra = "transformers" if settings.contextual else "embeddings"
+        files = hub_files(name, commit, digest or pinned_digest, extra)
+    else:
         files = local_files(source)
-        origin = _origin(repr(name), digest, files.digest, path=str(files.path))
-        return load(files, settings), origin
-    commit, pinned_digest = PINNED.get((name, revision), (revision, None))
-    extra = "transformers" if settings.contextual else "embeddings"
-    files = hub_files(name, commit, digest or pinned_digest, extra)
-    origin = _origin(repr(name), digest, files.digest, revision=files.revision)
+    _check_unchanged(repr(name), files.digest, digest)
     embedder = load(files, settings)
-    PINNED[name, revision] = files.revision, files.digest  # Only files that load are pinned.
-    return embedder, origin
+    if is_remote:
+        PINNED[name, revision] = files.revision, files.digest  # Only files that load are pinned.
+    path = None if is_remote else str(files.path)
+    return embedder, {"digest_": files.digest, "path_": path, "revision_": files.revision}
 
 
-def _origin(
-    shown: str,
-    expected: str | None,
-    digest: str,
-    path: str | None = None,
-    revision: str | None = None,
-) -> State:
-    """Return the attributes of a source, which errors call `shown`, if it has not changed."""
+def _check_unchanged(shown: str, digest: str, expected: str | None) -> None:
     if expected not in (None, digest):
         raise ValueError(
             f"The vectors in {shown} differ from those that this model was trained with. "
             "Point the parameter source at the original ones, or fit it again."
         )
-    return {"digest_": digest, "path_": path, "revision_": revision}
 
 
 def _words(X: Iterable[Iterable[Word]]) -> list[Words]:

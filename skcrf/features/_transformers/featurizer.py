@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, MappingView, Sequence
 from typing import Self
 
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skcrf._data.ragged import SequenceList
@@ -72,6 +71,7 @@ class TokenFeaturizer(VersionedState, TokenTransformer):
     ('Xx', 'in|new', 'B', '<pad>')
     """
 
+    _takes_words = True
     _featurizer: FittedFeaturizer
 
     def __init__(
@@ -148,12 +148,6 @@ class TokenFeaturizer(VersionedState, TokenTransformer):
         settings = checked_settings(vars(self) | {"same_split": False, "all_matches": True})
         n_columns, sequences = count_columns(X)
         return FittedFeaturizer(settings, n_columns, self.extra_features), sequences
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = False
-        tags.input_tags.string = True
-        return tags
 
     def _pack(self, state: State) -> State:
         if state.pop("_featurizer", None):

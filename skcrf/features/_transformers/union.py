@@ -24,6 +24,7 @@ from skcrf.features._transformers.embeddings import TokenEmbeddings
 from skcrf.features._transformers.featurizer import TokenFeaturizer
 from skcrf.features._vectorizing import SequenceBatch, Vocabulary, encode, learn, numbered_by_name
 from skcrf.features._vectorizing._stand_ins import WordSequence
+from skcrf.features._vectorizing.batch import values_of
 from skcrf.features._vectorizing.deferred import DeferredDicts, unread_sequences
 from skcrf.features._vectorizing.deferred_batch import DeferredBatch, VectorUnion
 from skcrf.features._vectorizing.joining import joined, joint_vocabulary
@@ -307,5 +308,4 @@ def _difference(first: SequenceBatch, second: SequenceBatch) -> str:
 def _times(batch: SequenceBatch, weight: float) -> SequenceBatch:
     if weight == 1:
         return batch
-    values = np.ones(len(batch.indices)) if batch.values is None else batch.values
-    return batch._with(values=values * weight, dense=batch.dense * float(weight))
+    return batch._with(values=values_of(batch) * weight, dense=batch.dense * float(weight))

@@ -222,14 +222,18 @@ def side_by_side(left: SequenceBatch, right: SequenceBatch) -> SequenceBatch:
     places = left.indptr[1:].repeat(n_added)  # the end of each entry's row in `left`
     values = None
     if left.values is not None or right.values is not None:
-        left_values = np.ones(len(left.indices)) if left.values is None else left.values
-        values = np.insert(left_values, places, 1 if right.values is None else right.values)
+        values = np.insert(values_of(left), places, values_of(right))
     return right._with(
         indptr=left.indptr + right.indptr,
         indices=np.insert(left.indices, places, right.indices),
         values=values,
         notes=notes_of(left.notes, right.notes),
     )
+
+
+def values_of(batch: SequenceBatch) -> Floats:
+    """Return the value of each sparse entry, even if all are 1."""
+    return np.ones(len(batch.indices)) if batch.values is None else batch.values
 
 
 def unless_ones(values: Floats) -> Floats | None:

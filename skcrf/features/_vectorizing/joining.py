@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
 from skcrf._data.ragged import offsets_of
 from skcrf.features._vectorizing.batch import SequenceBatch, notes_of, side_by_side
+from skcrf.features._vectorizing.readers import read
 from skcrf.features._vectorizing.tree import Tree
-from skcrf.features._vectorizing.values import COLUMN, NESTED, STRING, VALUE, VECTOR, ZERO
+from skcrf.features._vectorizing.values import COLUMN, NESTED, ZERO
 from skcrf.features._vectorizing.vocabulary import KeyedVocabulary, Vocabulary
 
 
@@ -51,17 +53,9 @@ def _keyed(vocabulary: Vocabulary) -> KeyedVocabulary:
     """
     if isinstance(vocabulary, KeyedVocabulary):
         return vocabulary
-    columns = np.asarray(vocabulary.columns)[: vocabulary.n_sparse].tolist()
-    n = len(columns)
-    texts = ["", "x", *map(str, columns)]  # the root, the key, and its values
-    tree = Tree(
-        np.frombuffer("".join(texts).encode(), np.uint8),
-        np.array(list(map(len, texts)), np.int32),
-        np.array([0, 0] + [1] * n, np.int32),
-        np.array([NESTED, VECTOR if vocabulary.n_dense else STRING] + [VALUE] * n, np.uint8),
-    )
-    widths = {1: vocabulary.n_dense} if vocabulary.n_dense else {}
-    return KeyedVocabulary(tree, np.arange(2, 2 + n), widths)
+    columns = np.asarray(vocabulary.columns)
+    token = {"x": np.ones(len(columns)) if vocabulary.n_dense else list(map(str, columns))}
+    return cast(KeyedVocabulary, read([[token]], None).vocabulary)
 
 
 def joined(batches: Sequence[SequenceBatch], vocabulary: KeyedVocabulary) -> SequenceBatch:
@@ -81,7 +75,7 @@ def joined(batches: Sequence[SequenceBatch], vocabulary: KeyedVocabulary) -> Seq
         indices = batch.indices + np.int32(first_feature) if first_feature else batch.indices
         moved.append(batch._with(indices=indices, notes=notes))
         first_feature += own.n_sparse
-        shift += own.n_nodes - 1 if is_keyed else 1 + own.n_sparse
+        shift += own.n_nodes - 1 if is_keyed else bool(len(own)) + own.n_sparse  # See `_keyed`.
     blocks = [batch.dense for batch in batches if batch.vocabulary.n_dense] or [batches[0].dense]
     dense = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
     # Batches without sparse entries are left out, since joining one would copy the others.

@@ -59,7 +59,7 @@ def _readings_of(
     nodes = _candidates(batch, vocabulary)
     if not len(nodes):
         return NO_READINGS
-    values, is_given = _numbers(batch, vocabulary, nodes)
+    values, is_given = numbers_of(batch, vocabulary, nodes)
     shares, weight = _shares(batch, weights)
     tallies = {}
     for column in np.flatnonzero(is_given.all(axis=0)):
@@ -83,7 +83,9 @@ def _candidates(batch: SequenceBatch, vocabulary: KeyedVocabulary) -> Ints:
     return np.sort(vocabulary.vector_nodes)
 
 
-def _numbers(batch: SequenceBatch, vocabulary: KeyedVocabulary, nodes: Ints) -> tuple[Floats, Mask]:
+def numbers_of(
+    batch: SequenceBatch, vocabulary: KeyedVocabulary, nodes: Ints
+) -> tuple[Floats, Mask]:
     """Return each token's number for each of these sorted keys, and whether it has the key.
 
     Both have the shape (n_tokens, n_nodes). A key that holds vectors has only the second.
@@ -120,7 +122,7 @@ def filled(batch: SequenceBatch) -> SequenceBatch:
     if _n_given(batch, vocabulary) == batch.n_tokens * len(vocabulary.means):
         return batch
     nodes = np.array(sorted(vocabulary.means))
-    _, is_given = _numbers(batch, vocabulary, nodes)
+    _, is_given = numbers_of(batch, vocabulary, nodes)
     tokens, columns = np.nonzero(~is_given)
 
     # The mean of a vector goes into the dense part, and that of a number becomes a new entry.
