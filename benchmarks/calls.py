@@ -11,6 +11,7 @@ starting Python. Factor graphs, pretrained vectors and Dask have benchmarks of t
 """
 
 import argparse
+import compileall
 import gc
 import os
 import resource
@@ -305,6 +306,7 @@ def speed(call: Call, n_sentences: int, folder: Path) -> float:
 
 def measure(chosen: list[tuple[str, str]]) -> Speeds:
     warnings.simplefilter("ignore")  # A rough fit has not converged, and some spans fit no tokens.
+    compileall.compile_dir(Path(skcrf.__file__).parent, quiet=1)  # An installation does this too.
     speeds = {}
     with TemporaryDirectory() as folder:
         for title, name in chosen:
