@@ -6,7 +6,10 @@ others, and for pickles that sklearn-crfsuite made, call `install`.
 
 import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 __all__ = ["install"]
 
@@ -32,15 +35,25 @@ def install() -> None:
                 f"The real {name} has already been imported. Call skcrf.compat.install() before "
                 "you import any package that uses it."
             )
-    # The peers' names lead to these two modules. Workers inherit the path, and nothing else.
-    shims = str(Path(__file__).with_name("_shims"))
-    if shims not in sys.path:
-        sys.path.insert(0, shims)
+    if _Aliases not in sys.meta_path:
+        sys.meta_path.insert(0, _Aliases)
+        sys.path.insert(0, str(Path(__file__).with_name("_shims")))  # Workers inherit only this.
 
 
-def _alias(peer: str) -> None:
-    """Give a peer's names to our package and its modules. Imports return what has the name."""
-    own = import_module(f"{__name__}.{peer}").__name__
-    for name, module in list(sys.modules.items()):
-        if name.startswith(own):
-            sys.modules[name.removeprefix(f"{__name__}.")] = module
+class _Aliases:
+    """A finder and a loader for the import system, which give our modules a second name."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name.partition(".")[0] in _PEERS and (own := find_spec(f"{__name__}.{name}")):
+            return ModuleSpec(name, cls, origin=own.origin)  # type: ignore[arg-type]
+        return None
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        """Let the import system make an empty module, which `exec_module` replaces."""
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        # An import returns whatever stands in `sys.modules` after this call.
+        sys.modules[module.__name__] = import_module(f"{__name__}.{module.__name__}")

@@ -1,5 +1,9 @@
-"""Stands for the package of this name, once `install` has put its folder on ``sys.path``."""
+"""Installs skcrf's module of this name, in a worker that has its parent's ``sys.path``."""
 
-from skcrf.compat import _alias
+import sys
+from importlib import import_module
 
-_alias(__name__)
+from skcrf.compat import install
+
+sys.modules[__name__] = import_module(f"skcrf.compat.{__name__}")
+install()
