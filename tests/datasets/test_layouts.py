@@ -65,6 +65,20 @@ def test_a_long_file_is_judged_by_all_its_parts():
         read(text)
 
 
+@pytest.mark.parametrize("first", ["7-{}", "0.{}"])
+def test_ten_columns_that_start_like_ranges_or_empty_nodes_are_all_read(first):
+    sentence = "".join(f"{first.format(i)} w{i}{' _' * 7} O\n" for i in (1, 2))
+    numbered = "".join(f"{i} w{i}{' _' * 7} O\n" for i in (1, 2))
+    for text in f"{sentence}\n{sentence}", f"{numbered}\n{sentence}":
+        assert read(text, columns=[1], label=9)[0] == [["w1", "w2"]] * 2
+
+
+def test_a_tab_in_a_comment_makes_no_row_of_a_file_with_spaces():
+    assert read("#TODO\tcheck\nOslo B-X\nis O\n") == ([["Oslo", "is"]], [["B-X", "O"]])
+    with pytest.raises(ValueError, match=r"line 2: found 1 .*#rain\\tO"):
+        read("Oslo B-X\n#rain\tO\nis O\n")
+
+
 def test_universal_ner(data_dir):
     path = data_dir / "uner-english-ewt/en_ewt-ud-dev.iob2.gz"
     with pytest.raises(ValueError, match=r"line 4: .*'where'.* row numbers") as error:

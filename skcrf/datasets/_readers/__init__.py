@@ -25,6 +25,8 @@ DOCUMENT_START = re.compile(r"[ \t]*(?:O[ \t]+)?-DOCSTART-(?:[ \t]|$)", re.IGNOR
 _DOCUMENT_EDGE = re.compile(r"# ?(?:begin|end) document\b|</?(?:doc\b[^\t]*|s)>\s*$", re.I)
 # A line that starts with anything else is a row or blank, which spares most lines the patterns.
 _MAY_START_OTHER_LINES = BLANKS + "#<-Oo"
+# Where spaces separate the cells, a tab does not, as in a comment. In `Rows` it is this blank.
+_INNER_TAB = "\v"
 
 
 class Corpus(NamedTuple):
@@ -111,7 +113,8 @@ def find_rows(
         )
         separator = "\t" if has_tabs else " "
     if separator == " ":
-        content = "\n".join([row.lstrip(BLANKS) for row in rows.values()]).replace(" ", "\t")
+        content = "\n".join([row.lstrip(BLANKS) for row in rows.values()])
+        content = content.replace("\t", _INNER_TAB).replace(" ", "\t")
         rows = dict(zip(rows, re.sub("\t\t+", "\t", content).split("\n"), strict=False))
     else:
         for number, row in rows.items():
@@ -157,7 +160,7 @@ def checked_table(text: Text, rows: Rows, ends: list[int], width: int, rule: str
             continue
         # Trailing blanks were stripped. A space after the last tab is a token, though, if the row
         # lacks a cell without it, and so it is put back.
-        cells = row.split("\t")
+        cells = [cell.replace(_INNER_TAB, "\t") for cell in row.split("\t")]
         unstripped = text.lines[number - 1].split("\t")
         if not (len(cells) + 1 == len(unstripped) == width and not unstripped[-1].strip(" ")):
             raise text.error(

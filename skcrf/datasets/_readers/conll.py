@@ -16,6 +16,7 @@ from skcrf.datasets._readers import (
     find_rows,
     listed,
     sure_rows,
+    tabulated,
     words_of,
 )
 from skcrf.datasets._readers.columns import columns_of
@@ -157,10 +158,11 @@ def parse_conll(text: Text, like: Corpus | None = None, *, trusted: bool) -> Cor
     header = like.header if like else find_header(text, rows, ends)
     if header:
         rows = without_header(rows, header)
-    rule = f"other rows have {width}"
-    corpus = checked_table(text, words_of(rows, 0), ends, width, rule) if width == 10 else None
-    if not (corpus and is_conllu(corpus)):
-        corpus = checked_table(text, rows, ends, width, rule)
+    corpus = checked_table(text, rows, ends, width, f"other rows have {width}")
+    if width == 10:  # It may be CoNLL-U, whose ranges and empty nodes are no tokens.
+        words = tabulated(text, words_of(rows, 0), ends, width)
+        if len(words.cuts) == len(corpus.cuts) and is_conllu(words):
+            corpus = words
     return corpus._replace(separator=separator, header=header)
 
 

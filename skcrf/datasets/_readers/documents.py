@@ -18,7 +18,7 @@ Time = tuple[float, str]  # seconds, and a string that breaks ties
 
 REFUSALS = ("reject", "ignore")  # Prodigy's answers, to a text or to one span
 _NUMBERS = (int, float)  # pandas may have turned offsets into floats.
-_LABELS = (str, int, NoneType)
+_LABELS = {str, int, NoneType}
 
 # What a warning says of its places, of which it gives the number and the first.
 SKIPPED = "Skipped {:,} span(s) that are blank or have no label, the first at {}."
@@ -134,7 +134,7 @@ def objects_of(record: Record, key: str) -> list[Record]:
 
 
 def spans_of(items: object, place: str) -> list[RawSpan]:
-    """Read a list of spans in any tool's spelling."""
+    """Read a list of spans in any tool's spelling. Label Studio may give one several labels."""
     spans = []
     has_labels = False
     for item in items if isinstance(items, list) else [items]:
@@ -146,22 +146,25 @@ def spans_of(items: object, place: str) -> list[RawSpan]:
             start = fields.get("start", fields.get("start_offset"))
             stop = fields.get("end", fields.get("end_offset"))
             label = fields.get("label")
-        has_labels |= "label" in fields or not fields
+        has_labels |= "label" in fields or "labels" in fields or not fields
         if fields.get("answer") in REFUSALS:
             continue
+        labels = fields.get("labels") or [label]
         if not (
             type(start) in _NUMBERS
             and type(stop) in _NUMBERS
             and start % 1 == stop % 1 == 0
-            and type(label) in _LABELS
+            and isinstance(labels, list)
+            and _LABELS.issuperset(map(type, labels))
         ):
             raise ValueError(
                 f"found the span {item!r:.200}. It must be [start, end, label], or have a 'start' "
                 "and an 'end', which are integers, and a 'label', which is a string."
             )
-        kind = "" if label is None else str(label).strip()
         quote = fields["text"] if isinstance(fields.get("text"), str) else ""
-        spans.append(RawSpan((int(start), int(stop)), kind, quote, place))
+        for label in labels:
+            kind = "" if label is None else str(label).strip()
+            spans.append(RawSpan((int(start), int(stop)), kind, quote, place))
     if spans and not has_labels:  # They must be under some other key, such as "type".
         raise ValueError(f"found the spans {items!r:.200}. Each needs a 'label'.")
     return spans

@@ -188,13 +188,9 @@ def _spans_by_target(regions: list[tuple[str, object]], place: str) -> dict[str,
                     "starts at an XPath or a paragraph's number, and not at a character of the "
                     "text. Annotate plain text, with the tag <Text>."
                 )
-        value = region if isinstance(region, dict) else {}
-        # A region gives a span for each of its labels. One that has none is skipped later.
-        labels = value.get("labels") or [value.get("label")]
-        items = [
-            value | {"label": own} for own in (labels if isinstance(labels, list) else [labels])
-        ]
-        found += [(target, value, span) for span in spans_of(items, place)]
+        # With empty labels, a region that has none is skipped later, and not refused.
+        value: Record = {"labels": []} | (region if isinstance(region, dict) else {})
+        found += [(target, value, span) for span in spans_of([value], place)]
     # A choice, a note or a taxonomy on a region repeats its offsets, without its labels.
     labelled = {span.offsets for _, _, span in found if span.type}
     by_target: dict[str, list[RawSpan]] = {}
