@@ -118,8 +118,8 @@ def test_nested_spans_and_texts_without_any():
         ([[(0, 1, "A")]], [[(0, 1, 1)]], None, "one kind"),
         (TRUE, PREDICTED, TEXTS[:1], "X has 1"),
         (TRUE, PREDICTED, TEXTS[::-1], r"y_true\[0\]\[1\].*'Oslo and Lima'.*stop <= 13"),
-        ([[]], [[(0, 1, ANY)]], None, "y_pred has a span of type ANY"),
-        ([[]], [[(0, 1, ANY)]], ["a"], "y_pred has a span of type ANY"),
+        ([[]], [[(0, 1, ANY)]], None, r"y_pred\[0\]\[0\]"),
+        ([[]], [[(0, 1, ANY)]], ["a"], r"y_pred\[0\]\[0\]"),
     ],
 )
 def test_refused(true, predicted, X, message):
@@ -138,3 +138,16 @@ def test_a_search_over_a_span_tagger():
     )
     assert_allclose(scored, own, rtol=1e-12)
     assert scored[0] < scored[1] == 1
+
+
+def test_a_prediction_without_its_text_leaves_the_others_trimmed():
+    texts = ["in Oslo now", "to Rome now"]
+    found = SpanTagger().fit(texts * 3, [[(3, 7, "LOC")]] * 6).predict(texts)
+    true = [[(3, 8, "LOC")], [(3, 7, "LOC")]]
+    assert metrics.entity_f1_score(true, [found[0], list(found[1])]) == 1
+
+
+def test_a_warning_names_the_score_that_is_undefined():
+    with pytest.warns(UserWarning, match="Precision is ill-defined") as caught:
+        metrics.entity_classification_report([["B-A", "B-B"]], [["B-A", "O"]])
+    assert len(caught) <= 3  # One for the labels, and one for each mean of them.

@@ -28,7 +28,7 @@ def read_spans(spans: GivenSpans, texts: list[str], name: str = "spans") -> list
             f"There are {len(texts)} texts but {len(given)} entries in {name}. Give a list of "
             "spans for each text, which is [] if it has none."
         )
-    found = [_read(own, texts[index], index, name) for index, own in enumerate(given)]
+    found = [spans_in_text(own, texts[index], index, name) for index, own in enumerate(given)]
     types = [span.type for own in found for span in own if span.type is not ANY]
     for other in types:
         if type(other) is not type(types[0]):
@@ -39,7 +39,9 @@ def read_spans(spans: GivenSpans, texts: list[str], name: str = "spans") -> list
     return found
 
 
-def _read(spans: Iterable[GivenSpan], text: str, index: int, name: str) -> list[Chunk]:
+def spans_in_text(
+    spans: Iterable[GivenSpan], text: str, index: int, name: str, takes_any: bool = True
+) -> list[Chunk]:
     """Do the work of `read_spans` for ``texts[index]``."""
     if not is_ordered(spans) and not isinstance(spans, set | frozenset):
         raise TypeError(
@@ -50,7 +52,7 @@ def _read(spans: Iterable[GivenSpan], text: str, index: int, name: str) -> list[
     for position, span in enumerate(spans):
         place = f"{name}[{index}][{position}]"
         advice = "Give a list of spans for each text."
-        start, stop, kind = checked_span(span, place, advice, takes_any=True)
+        start, stop, kind = checked_span(span, place, advice, takes_any)
         if not 0 <= start <= stop <= len(text) or (start == stop and kind is not ANY):
             raise ValueError(
                 f"{place} is {span!r:.80}, but texts[{index}], {text!r:.60}, needs 0 <= start < "

@@ -11,8 +11,8 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from skcrf._data.labels import ANY, per_token, read_weights
-from skcrf._data.ragged import rereadable
+from skcrf._data.labels import ANY
+from skcrf._data.ragged import iter_sequences, rereadable
 from skcrf._data.spans import Chunk, GivenSpan, Span, judged
 from skcrf._data.tags import STRICT_SCHEMES, check_some_entity
 from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD, AtMostOnce
@@ -24,7 +24,7 @@ from skcrf._text.model import Known, TextModel, TypeProbabilities, check_decisio
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._text.tagged import TaggedTexts
 from skcrf._text.tokenizer import TOKENIZER, Tokenizer, read_texts, tokenize
-from skcrf._utils.checks import FLAG, Rule, check, check_all, one_of
+from skcrf._utils.checks import FLAG, NOT_NEGATIVE, Rule, check, check_all, one_of
 from skcrf._utils.exports import public
 from skcrf._utils.typing import Floats, Label, State
 from skcrf.estimators._wrapping import Wrapper, opened_steps, weight_parameter
@@ -418,5 +418,9 @@ def _known_tags(tags: Iterable[Iterable[object]], weights: Floats) -> set[str]:
 def _read_weights(sample_weight: Iterable[float] | None, n_texts: int) -> Floats:
     if sample_weight is None:
         return np.ones(n_texts)
-    lengths = [1] * n_texts  # A text has one weight, as a single token would.
-    return per_token(read_weights(sample_weight, lengths), lengths)
+    weights = list(iter_sequences(sample_weight, "sample_weight"))
+    if len(weights) != n_texts:
+        raise ValueError(f"There are {n_texts} texts but {len(weights)} entries in sample_weight.")
+    for index, weight in enumerate(weights):
+        check(f"sample_weight[{index}]", weight, NOT_NEGATIVE)
+    return np.array(weights, dtype=float)

@@ -28,7 +28,7 @@ from skcrf._data.tags import (
     parse_tags,
     plain_labels_error,
 )
-from skcrf._text.alignment import GivenSpans, read_spans
+from skcrf._text.alignment import spans_in_text
 from skcrf._text.tagged import TaggedText
 from skcrf._utils.collector import collector_paused
 from skcrf._utils.typing import Label, PartialLabel, SampleWeight
@@ -57,10 +57,7 @@ def compare(
     )
     texts: list[Sequence[object] | None]
     if X is None:  # A SpanTagger's predictions carry their texts.
-        texts = [
-            row.text if isinstance(row, TaggedText) and (row.text or not row) else None
-            for row in y_pred
-        ]
+        texts = [(row.text or None) if isinstance(row, TaggedText) else None for row in y_pred]
     else:
         texts = list(iter_sequences(X, "X"))
     if len(texts) != len(true):
@@ -79,8 +76,6 @@ def compare(
         entities = _from_tags(cast(LabelLists, true), cast(LabelLists, predicted), strict, runs)
     types = {entity.type for entity in chain(*entities)}
     if has_offsets:
-        if ANY in types:
-            raise ValueError("y_pred has a span of type ANY. Only y_true can leave text unknown.")
         if len({isinstance(kind, str) for kind in types}) > 1:
             raise TypeError("Some types of the spans are strings and some are not. Use one kind.")
         check_spellings(sorted(types))
@@ -115,16 +110,17 @@ def counted_entities(
 
 
 def _chunks(y: list[list[object]], texts: Sequence[object], name: str) -> Iterator[list[Chunk]]:
-    """Check each sequence's spans. With their texts, they are read as `SpanTagger` reads them."""
-    if all(isinstance(text, str) for text in texts):
-        yield from read_spans(cast(GivenSpans, y), cast(list[str], texts), name)
-        return
-    for index, spans in enumerate(y):
+    """Check each sequence's spans. With its text, they are read as `SpanTagger` reads them."""
+    takes_any = name == "y_true"  # A prediction cannot leave text unknown.
+    for index, (spans, text) in enumerate(zip(y, texts, strict=True)):
+        if isinstance(text, str):
+            yield spans_in_text(cast(list[GivenSpan], spans), text, index, name, takes_any)
+            continue
         chunks = []
         for position, span in enumerate(spans):
             place = f"{name}[{index}][{position}]"
             advice = "Give spans on both sides, or tags on both."
-            start, stop, kind = checked_span(span, place, advice, takes_any=True)
+            start, stop, kind = checked_span(span, place, advice, takes_any)
             if 0 <= start < stop:
                 chunks.append(Chunk(int(start), int(stop), kind if kind is ANY else plain(kind)))
             elif kind is not ANY or start != stop:

@@ -89,7 +89,8 @@ def entity_report(
     pairs = comparison.pairs()
     names = _names(pairs, target_names)
     exact = _table(pairs, zero_division)
-    overlap = _table(comparison.pairs(overlap=True), zero_division)
+    quietly = 0 if zero_division == "warn" else zero_division  # The first table has warned.
+    overlap = _table(comparison.pairs(overlap=True), quietly)
     counts = _counts(comparison, pairs.labels)
     if output_dict:
         columns = [*_COLUMNS, *_COUNTS, *(f"overlap-{key}" for key in _BETAS)]

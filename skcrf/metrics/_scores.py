@@ -15,6 +15,11 @@ Score = float | Floats  # an array if `average` is None
 ZeroDivision = Literal["warn"] | float
 AVERAGES = ("micro", "macro", "weighted")
 
+_UNDEFINED = {  # by beta
+    0: "Precision is ill-defined and set to 0 for labels that are never predicted",
+    1: "The F score is ill-defined and set to 0 for labels that are neither true nor predicted",
+    np.inf: "Recall is ill-defined and set to 0 for labels that are never true",
+}
 _ZERO_DIVISION = Rule(
     lambda value: value in ("warn", 0, 1) or value != value, "'warn', 0, 1 or NaN"
 )
@@ -38,8 +43,7 @@ def f_score(
         from sklearn.exceptions import UndefinedMetricWarning
 
         warnings.warn(
-            "A score is ill-defined and set to 0, since a label is never predicted or never true. "
-            "Pass zero_division to choose the value.",
+            f"{_UNDEFINED.get(beta, _UNDEFINED[1])}. Pass zero_division to choose the value.",
             UndefinedMetricWarning,
             stacklevel=3,
         )
