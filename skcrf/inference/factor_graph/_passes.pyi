@@ -1,7 +1,6 @@
 import numpy as np
 
 from skcrf._utils.typing import Floats, Ints
-from skcrf.inference.factor_graph.triangulation import Triangulation
 
 class Passes:
     def __init__(
@@ -10,7 +9,8 @@ class Passes:
         tables: tuple[Ints, Ints, Ints, Ints, Floats],
         states: Ints,
         factors: Ints,
-        tree: Triangulation,
+        members: Ints,
+        shapes: Ints,
     ) -> None: ...
     def log_partition(self) -> float: ...
     def count_each(

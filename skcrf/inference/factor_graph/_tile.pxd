@@ -16,6 +16,19 @@ in which `cells` is the same for all tiles, and only `place` changes from one ti
 from cpython.mem cimport PyMem_RawMalloc
 from libc.string cimport memset
 
+
+cdef extern from * nogil:
+    """
+    #define SKCRF_KERNELS "../inference/factor_graph/tile.h"
+    #include "each_isa.h"
+    #undef SKCRF_KERNELS
+    #define SKCRF_REDUCE(lanes, ...) SKCRF_DISPATCH(lanes, reduce_tile)(__VA_ARGS__)
+    #define SKCRF_LOGS(lanes, ...) SKCRF_DISPATCH(lanes, take_logs)(__VA_ARGS__)
+    """
+    void reduce_tile "SKCRF_REDUCE"(int, double *, Py_ssize_t, Py_ssize_t, double *, double *)
+    void take_logs "SKCRF_LOGS"(int, const double *, Py_ssize_t, double *)
+
+
 ctypedef Py_ssize_t Index
 
 cdef enum:
@@ -87,16 +100,11 @@ cdef inline void add_terms(Tile *tile) noexcept nogil:
     n_cells = tile.n_cells
     scores = tile.scores
     memset(scores, 0, (n_cells + PADDING) * sizeof(double))
-    for t in range(0, tile.n_terms, 2):  # Two terms at a time halve the stores.
+    for t in range(tile.n_terms):
         values = tile.terms[t].values + tile.terms[t].place
         cells = tile.cells + t * n_cells
-        if t + 1 == tile.n_terms:
-            for cell in range(n_cells):
-                scores[cell] += values[cells[cell]]
-        else:
-            others = tile.terms[t + 1].values + tile.terms[t + 1].place
-            for cell in range(n_cells):
-                scores[cell] += values[cells[cell]] + others[cells[n_cells + cell]]
+        for cell in range(n_cells):
+            scores[cell] += values[cells[cell]]
 
 
 cdef inline void advance(Tile *tile) noexcept nogil:
