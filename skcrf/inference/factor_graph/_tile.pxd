@@ -100,11 +100,16 @@ cdef inline void add_terms(Tile *tile) noexcept nogil:
     n_cells = tile.n_cells
     scores = tile.scores
     memset(scores, 0, (n_cells + PADDING) * sizeof(double))
-    for t in range(tile.n_terms):
+    for t in range(0, tile.n_terms, 2):  # Two terms at a time halve the stores.
         values = tile.terms[t].values + tile.terms[t].place
         cells = tile.cells + t * n_cells
-        for cell in range(n_cells):
-            scores[cell] += values[cells[cell]]
+        if t + 1 == tile.n_terms:
+            for cell in range(n_cells):
+                scores[cell] += values[cells[cell]]
+        else:
+            others = tile.terms[t + 1].values + tile.terms[t + 1].place
+            for cell in range(n_cells):
+                scores[cell] += values[cells[cell]] + others[cells[n_cells + cell]]
 
 
 cdef inline void advance(Tile *tile) noexcept nogil:
