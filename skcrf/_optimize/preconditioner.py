@@ -117,7 +117,7 @@ def _divided(
     own = 1 + _OWN_SHARE * stiffness
     freedom = np.divide(is_moving, floor * own, dtype=np.float32)
     freedom[stiffest] = 0
-    row_stiffness = entries @ freedom
+    row_stiffness = np.atleast_1d(entries @ freedom)  # For one row, SciPy gives a scalar.
     entries.data[:] = 1
     return stiffest, 1 / (floor * (own + _OTHERS_SHARE * (row_stiffness @ entries)))
 

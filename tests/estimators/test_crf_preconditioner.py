@@ -166,3 +166,17 @@ def test_the_hidden_crf_with_one_state_has_one_optimum_from_any_start(monkeypatc
     plain, fast = without_and_with(monkeypatch, model, X, ["I-a" in labels for labels in y])
     assert fast.objectives_ == pytest.approx(plain.objective_, rel=1e-5)
     assert fast.n_iter_ != plain.n_iter_
+
+
+@pytest.mark.parametrize("n_columns", [0, 2])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("estimator", [CRFClassifier, MEMMClassifier, HiddenCRFClassifier])
+def test_labels_beyond_doubt_leave_the_sample_nearly_empty(monkeypatch, estimator, seed, n_columns):
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(2, size=12).tolist()
+    X = [[{"w": str(own), "v": rng.normal(size=n_columns).tolist()}] * 3 for own in classes]
+    y = classes if estimator is HiddenCRFClassifier else [[own] * 3 for own in classes]
+    monkeypatch.setattr(hessian, "_LEAST_WORK", 0)
+    seeded = {"random_state": 0} if estimator is HiddenCRFClassifier else {}
+    model = estimator(c2=0.1, **seeded).fit(X, y, sample_weight=np.full(12, 3.0**seed))
+    assert model.score(X, y) == 1

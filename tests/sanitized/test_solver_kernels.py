@@ -60,9 +60,9 @@ def test_the_direction_is_that_of_the_two_loops(size, magnitude, instruction_set
             check()
 
 
-def random_hessian(rng, size, n_common, density):
+def random_hessian(rng, size, n_common, density, n_rows=50):
     """The last weights are those of common inputs for two labels, with the very last missing."""
-    rows = sparse.random(50, size, density, "coo", np.float32, rng)
+    rows = sparse.random(n_rows, size, density, "coo", np.float32, rng)
     is_rare = rows.col < size - 2 * n_common
     rows = sparse.coo_array((30 * rows.data * is_rare, (rows.row, rows.col)), rows.shape)
     inputs, labels = rng.normal(size=(9, n_common)), rng.normal(size=(9, 2))
@@ -96,10 +96,11 @@ def test_so_it_is_with_a_block(size, n_common, instruction_set):
         assert_allclose(solver._direction(gradient), expected, atol=error * abs(expected).max())
 
 
+@pytest.mark.parametrize("n_rows", [0, 1, 50])  # A model that is sure of its labels gives few.
 @pytest.mark.parametrize("density", [0, 0.02, 0.2, 1])
-def test_the_block_inverts_the_hessian_of_the_stiffest_weights(density):
+def test_the_block_inverts_the_hessian_of_the_stiffest_weights(density, n_rows):
     rng = np.random.default_rng(0)
-    hessian = random_hessian(rng, 40, 0, density)
+    hessian = random_hessian(rng, 40, 0, density, n_rows)
     problem = Problem(None, None, np.ones(40), 0)
     _, block = block_preconditioner(problem, hessian, np.zeros(40))
     rows = hessian.at(None).rows.toarray().astype(float)
