@@ -49,7 +49,8 @@ def test_the_model_keeps_the_keys(run):
 
 def test_a_model_of_another_format_reads_records(run, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"tokens": ["York"], "pos": ["N"]}')
-    assert "--format conll or records" in run("tag ner a.jsonl")[2]
+    assert "--format records for lists" in run("tag ner a.jsonl")[2]
+    assert "use --format records" in run("tag ner", '{"tokens": ["York"]}')[2]
     command = "tag ner a.jsonl --format records"
     assert "Name as many with --columns" in run(command)[2]
     [expected] = skcrf.load("ner").predict([[("York", "N")]])

@@ -209,3 +209,8 @@ def test_tags_in_another_spelling_are_not_taken_for_runs(tags):
         tags_to_spans(tags)
     with pytest.raises(ValueError, match="as in 'I-per'"):
         tags_to_spans(tags, runs=True)
+
+
+def test_a_whole_corpus_is_converted_a_sequence_at_a_time():
+    with pytest.raises(ValueError, match="one sequence at a time"):
+        convert_tags([["I-LOC", "O"], ["O"]], "bio")

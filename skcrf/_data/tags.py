@@ -223,6 +223,8 @@ def _remedy(label: object) -> str:
     """Say what to do about a label that is no span tag."""
     if is_partial(label):
         return "Give this token a single tag."
+    if isinstance(label, list):
+        return "Pass the tags of one sequence at a time."
     if isinstance(label, Real | np.bool_) or str(label).isdecimal():
         return (
             "Only a tag's name says whether it begins, continues or is outside an entity. Replace "

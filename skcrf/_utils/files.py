@@ -22,11 +22,11 @@ _ENDS = {
     "sentence": re.compile(r"\n(?:</s>)?[^\S\n]*\n|\r\r(?=[^\r\n])"),
 }
 # For each format: a pattern of its first lines, and what to do. {reader} stands for the way to read
-# annotation exports.
+# annotation exports, and {records} for that to read records.
 _OTHER_FORMATS = {
     "JSON": (
         r'[\s\[]*\{\s*"[^"\n]*"\s*:|[\s\[]*\[\s*"[^"\n]*"\s*,',
-        "If an annotation tool wrote it, use {reader}.",
+        "If an annotation tool wrote it, use {reader}. For lists of tokens, use {records}.",
     ),
     "XML": (r"<\?xml\s", "If an annotation tool wrote it, export CoNLL instead."),
     "brat's standoff format": (
@@ -85,7 +85,9 @@ class Text(NamedTuple):
             if re.match(pattern, "\n".join(head)):
                 if kind == takes:
                     return
-                remedy = remedy.format(reader=spell(format="annotations"))
+                remedy = remedy.format(
+                    reader=spell(format="annotations"), records=spell(format="records")
+                )
                 raise ValueError(
                     f"{self.name} is in {kind}: it starts with {head[0]!r:.100}. "
                     + f"{remedy} {advice}".strip()

@@ -46,7 +46,11 @@ def check_options(options: Namespace, kind: str) -> None:
             flag = name.replace("_", "-")
             raise ValueError(f"--{flag} is not for a model of {kind}. Leave it out.")
     if is_export(options) and kind != TEXTS:
-        advice = ", or pass --format conll or records" if kind == COLUMNS else ""
+        advice = (
+            ", or pass --format records for lists of tokens, or --format conll for columns"
+            if kind == COLUMNS
+            else ""
+        )
         raise ValueError(
             f"The model reads {kind}, but {options.file} is named like an annotation file. Train "
             f"a model on annotation files{advice}."

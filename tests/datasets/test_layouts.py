@@ -79,6 +79,12 @@ def test_a_tab_in_a_comment_makes_no_row_of_a_file_with_spaces():
         read("Oslo B-X\n#rain\tO\nis O\n")
 
 
+def test_a_lone_hashtag_is_a_comment_once_it_has_a_space():
+    with pytest.raises(ValueError, match=r"line 1: .*start it with '# '"):
+        read("#doc1\na\tO\nb\tB-X\n")
+    assert read("# doc1\na\tO\nb\tB-X\n")[0] == [["a", "b"]]
+
+
 def test_universal_ner(data_dir):
     path = data_dir / "uner-english-ewt/en_ewt-ud-dev.iob2.gz"
     with pytest.raises(ValueError, match=r"line 4: .*'where'.* row numbers") as error:

@@ -166,7 +166,8 @@ def checked_table(text: Text, rows: Rows, ends: list[int], width: int, rule: str
             raise text.error(
                 number,
                 f"found {len(cells)} column(s), {cells!r:.200}, but {rule}. Fill every column, and "
-                "separate them in the same way on every row: by one tab, if a token holds a space.",
+                "separate them in the same way on every row: by one tab, if a token holds a space."
+                + (" If the line is a comment, start it with '# '." if row[0] == "#" else ""),
             )
         rows[number] += "\t" + unstripped[-1]
     corpus = tabulated(text, rows, ends, width)
