@@ -160,11 +160,11 @@ def checked_edges(graph: Graph, name: str) -> NDArray[np.int64]:
         raise TypeError(
             f"{first(is_odd)}, of type {edges.dtype}. Give each node's position as an integer."
         )
-    is_outside = (edges < 0) | (edges >= graph.n_nodes)
+    is_outside = ((edges < 0) | (edges >= graph.n_nodes)).any(axis=1)
     if is_outside.any():
         raise ValueError(
-            f"{first(is_outside.any(axis=1))}, which is out of range: the graph has "
-            f"{graph.n_nodes} nodes. Number them from 0."
+            f"{first(is_outside)}, which is out of range: the graph has {graph.n_nodes} nodes. "
+            "Number them from 0."
         )
     is_loop = edges[:, 0] == edges[:, 1]
     if is_loop.any():

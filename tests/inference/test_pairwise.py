@@ -88,7 +88,7 @@ def test_cycles_get_an_upper_bound_and_trees_beside_them_stay_exact(is_potts, sc
 @pytest.mark.parametrize("seed", range(5))
 def test_appearances_are_those_of_a_mixture_of_forests(seed):
     edges = np.random.default_rng(seed).permutation(list(combinations(range(7), 2)))[: 6 + 3 * seed]
-    appearance = Graphs([0, 7], edges).appearance[::2]
+    appearance = Graphs([0, 7], edges).appearance
     for size in range(2, 8):
         for nodes in combinations(range(7), size):
             assert appearance[np.isin(edges, nodes).all(axis=1)].sum() <= size - 1 + 1e-12
@@ -107,7 +107,7 @@ def test_cycles_maximize_the_stated_objective():
         entropies = -xlogy(nodes, nodes).sum(axis=1)
         information = entropies[edges].sum(axis=1) + xlogy(pairs, pairs).sum(axis=1)
         score = np.vdot(nodes, unary) + np.vdot(pairs, tables)
-        return graphs.appearance[::2] @ information - entropies.sum() - score
+        return graphs.appearance @ information - entropies.sum() - score
 
     positive = {"type": "ineq", "fun": lambda x: cells(x).ravel()}
     best = minimize(loss, [0.5] * 4 + [0.25] * 5, constraints=positive, tol=1e-13)
@@ -193,7 +193,7 @@ def test_the_default_schedule_outlasts_strong_coupling():
 
     # With two labels a message is one number, its log odds, and its update has a closed form.
     senders, receivers = np.r_[grid.edges, grid.edges[:, ::-1]].T
-    appearance, messages = np.tile(graphs.appearance[::2], 2), np.zeros(len(senders))
+    appearance, messages = np.tile(graphs.appearance, 2), np.zeros(len(senders))
     bond = coupling / appearance
     for _ in range(5000):
         odds = unary[:, 1] - unary[:, 0] + np.bincount(receivers, appearance * messages)

@@ -134,7 +134,7 @@ def test_a_long_strip_is_narrow_and_a_photograph_is_given_up_on_a_part(monkeypat
 @pytest.mark.parametrize("seed", range(3))
 def test_the_messages_of_a_group_are_exact_at_full_appearance(seed, scale):
     graphs, scores = case([], [np.array([0, 2, 3, 6, 7])], True, scale=scale, seed=seed)
-    graphs.appearance[:] = 1
+    graphs.group_appearance[:] = 1
     scores.unary[2, 1] = -np.inf
     log_z, gradient, _ = enumerated(graphs, scores)
     counts = counts_of(graphs, scores)
@@ -263,7 +263,7 @@ def test_the_kernels_get_their_indices_where_default_integers_have_32_bits(monke
         return made
 
     makers = {name: narrowed(getattr(np, name)) for name in ("arange", "array", "full", "repeat")}
-    names = "core", "elimination", "graph_cuts", "graphs", "groups", "joint", "planning", "scored"
+    names = "elimination", "graph_cuts", "graphs", "groups", "joint", "planning", "scored"
     for module in neighbourhoods, *(getattr(pairwise, name) for name in names):
         monkeypatch.setattr(module, "np", SimpleNamespace(**vars(np) | makers))
     graphs, scores = case(LOOPY, GROUPS, False)

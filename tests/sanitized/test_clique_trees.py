@@ -18,9 +18,8 @@ from tests.inference.factor_graphs import Case, build, complete, same
 
 def cliques_of(tree):
     """Return each clique's own variables and its separator."""
-    cliques = np.split(tree.members, tree.shapes[:-1, 1].cumsum())
-    pairs = zip(cliques, tree.shapes[:, 0], strict=True)
-    return [(clique[:n_own].tolist(), clique[n_own:].tolist()) for clique, n_own in pairs]
+    members = tree.members.tolist()
+    return [(members[a:b], members[b:c]) for a, b, c, _ in tree.bounds.tolist()]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -30,7 +29,7 @@ def test_the_order_is_min_fill(seed, most_weight):
     edges = {pair for pair in combinations(range(25), 2) if rng.random() < 0.2}
     weights = rng.integers(1, most_weight + 1, 25).astype(float)
     repeated = np.array([*edges, *(pair[::-1] for pair in edges), (3, 3)])
-    tree = eliminate(np.full(25, 2), repeated, weights, np.ones(25), "map")
+    tree = eliminate(np.full(25, 2), repeated, weights, np.ones(25), "map", merge=False)
 
     def cost(v):
         return sum(weights[a] * weights[b] for a, b in fill(v))
@@ -41,12 +40,11 @@ def test_the_order_is_min_fill(seed, most_weight):
     def neighbours(v):
         return {u for u in left if (min(u, v), max(u, v)) in edges}
 
-    for own, separator in cliques_of(tree):
-        for at, v in enumerate(own, 1):
-            assert {*own[at:], *separator} == neighbours(v)
-            assert cost(v) == min(map(cost, left))
-            edges |= fill(v)
-            left.remove(v)
+    for [v], separator in cliques_of(tree):
+        assert set(separator) == neighbours(v)
+        assert cost(v) == min(map(cost, left))
+        edges |= fill(v)
+        left.remove(v)
     assert not left
 
 
@@ -61,11 +59,9 @@ def test_a_tree_covers_the_edges_and_has_running_intersection(seed, merge):
     assert tree.entries == sum(sizes[list(clique)].prod() for clique in cliques)
     for edge in edges[(sizes[edges] > 1).all(axis=1)]:
         assert any(clique.issuperset(edge) for clique in cliques)
-    owner = {v: c for c, (own, _) in enumerate(cliques_of(tree)) for v in own}
     for c, (_, separator) in enumerate(cliques_of(tree)):
-        if separator:
-            parent = owner[separator[0]]
-            assert parent > c and cliques[parent].issuperset(separator)
+        parent = tree.bounds[c, 3]
+        assert (parent > c and cliques[parent].issuperset(separator)) if separator else parent == -1
 
 
 def test_an_edge_outside_the_graph_is_refused():
@@ -121,7 +117,7 @@ def test_every_pass_reports_that_nothing_is_allowed(query):
 
 def test_a_message_that_cannot_be_allocated_is_a_memory_error(monkeypatch):
     monkeypatch.setattr(methods, "memory_limit", lambda: np.inf)
-    graph = build(complete(49, np.eye(2)))  # The first message takes 2**49 bytes.
+    graph = build(complete(49, np.eye(2)))  # The first message takes 2**51 bytes.
     with pytest.raises(MemoryError):
         graph.log_partition("elimination")
     known = dict.fromkeys(range(48), 0)

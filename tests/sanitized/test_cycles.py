@@ -12,7 +12,8 @@ from skcrf.features import grid_graph
 from skcrf.inference import pairwise
 from skcrf.inference.factor_graph._scopes import colour
 from skcrf.inference.pairwise import Schedule, Scores
-from skcrf.inference.pairwise.graphs import Graphs, distinct
+from skcrf.inference.pairwise._structure import distinct, sort_by
+from skcrf.inference.pairwise.graphs import Graphs
 
 both_tables = pytest.mark.parametrize("is_potts", [False, True])
 
@@ -44,7 +45,7 @@ def textbook_marginals(graphs, scores):
     tables = scores.tables
     if tables.ndim == 1:
         tables = tables[:, None, None] * np.eye(len(scores.rewards))
-    appearance = np.tile(graphs.appearance[::2], 2)[:, None]
+    appearance = np.tile(graphs.appearance, 2)[:, None]
     tables = np.r_[tables, tables.swapaxes(1, 2)] / appearance[:, None]
     messages = np.zeros(tables.shape[:2])
     for _ in range(10_000):
@@ -209,11 +210,14 @@ def test_threads_change_nothing(n, has_groups):
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 1000])
-def test_equal_keys_share_an_example(size):
+def test_keys_are_sorted_and_numbered_as_numpy_would(size):
     keys = np.random.default_rng(size).integers(300, size=size)
-    examples, numbers = distinct(keys)
-    assert_array_equal(keys[examples], sorted(set(keys)))
-    assert_array_equal(keys[examples][numbers], keys)
+    starts, order = sort_by(keys, 300)
+    assert_array_equal(order, keys.argsort(kind="stable"))
+    assert_array_equal(starts, keys[order].searchsorted(range(301)))
+    firsts, numbers = distinct((keys << 50).view(np.uint64))
+    assert_array_equal(firsts, np.sort(np.unique(keys, return_index=True)[1]))
+    assert_array_equal(keys[firsts][numbers], keys)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -9,7 +9,7 @@ import numpy as np
 
 from skcrf._data.graph import Graph, check_groups, checked_edges
 from skcrf._data.ragged import iter_sequences, offsets_of
-from skcrf._utils.typing import Floats, Ints, TokenSequence
+from skcrf._utils.typing import Ints, TokenSequence
 from skcrf.features._vectorizing import FEATURIZE, IMPUTE, SequenceBatch
 
 if TYPE_CHECKING:
@@ -89,27 +89,8 @@ class Edges(NamedTuple):
         """Return a row for each of those edges: a constant 1, then its features."""
         from scipy import sparse
 
-        from skcrf._models.numeric.columns import FeatureMatrix
-
-        ones = _compressed(np.ones((self.offsets[last] - self.offsets[first], 1)))
+        ones = sparse.csr_array(np.ones((self.offsets[last] - self.offsets[first], 1)))
         if self.features is None:
             return ones
-        listed, dense = FeatureMatrix.of_batch(self.features[first:last])
-        rows = sparse.hstack([ones, listed, _compressed(dense)], format="csr")
-        rows.sort_indices()
-        return rows
-
-
-def _compressed(dense: Floats) -> "csr_array":
-    """Return ``csr_array(dense)``, which takes several times as long on an array of few zeros."""
-    from scipy.sparse import csr_array
-
-    n_rows, n_columns = dense.shape
-    parts = (
-        dense.flatten(),
-        np.tile(np.arange(n_columns), n_rows),
-        np.arange(n_rows + 1) * n_columns,
-    )
-    rows = csr_array(parts, dense.shape)
-    rows.eliminate_zeros()
-    return rows
+        rest = self.features[first:last].to_sparse()
+        return sparse.csr_array(sparse.hstack([ones, rest], format="csr"))

@@ -20,7 +20,8 @@ from skcrf._models.linear import LinearMap, Pattern, TokenFeatures
 from skcrf._utils.memory import check_memory
 from skcrf._utils.typing import Floats, Ints, Vector
 from skcrf.inference.pairwise import Scores
-from skcrf.inference.pairwise.graphs import Graphs, distinct
+from skcrf.inference.pairwise._structure import distinct
+from skcrf.inference.pairwise.graphs import Graphs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -106,18 +107,16 @@ class GraphBlock:
 
 
 def _kinds(edge_values: "csr_array") -> Ints:
-    """Return for each row the index of an equal one, nearly always the same for all such.
+    """Return for each row the index of an equal one, nearly always the first.
 
-    Equal rows have equal products with a random vector. A row that only shares its product with
-    another stands for itself.
+    Equal rows have equal products with a random vector. A row that only shares its product with an
+    earlier one stands for itself.
     """
     hashes = edge_values @ np.random.default_rng(0).uniform(1, 2, edge_values.shape[1])
-    examples, numbers = distinct(hashes)
-    kinds = examples[numbers]
-    shared = np.flatnonzero(kinds != np.arange(len(kinds)))
-    collides = np.diff((edge_values[shared] != edge_values[kinds[shared]]).indptr) > 0
-    kinds[shared[collides]] = shared[collides]
-    return kinds
+    firsts, numbers = distinct(hashes.view(np.uint64))
+    kinds = firsts[numbers]
+    collides = np.diff((edge_values != edge_values[kinds]).indptr) > 0
+    return np.where(collides, np.arange(len(kinds)), kinds)
 
 
 class GraphScorer:

@@ -11,20 +11,10 @@ to work through. The *fill* of a variable is the edges that its elimination woul
 Min-fill eliminates each time the variable of least fill. The fills are updated with each change of
 the graph, and never counted afresh.
 
-The cliques make a tree, in which a clique's parent is that of the first of its separator to be
-eliminated. The parent holds the whole separator, because elimination joined those variables: that
-is the running intersection property.
-
-A clique *owns* the variable that it eliminates. If the next variable's clique would be just that
-separator, it can *merge* with it and own both, which saves a message. Its table has a row for each
-joint state of its own variables, and `measure` counts no memory for rows, so merging stops at
-`MERGED_ROWS`.
-
 A variable of one state has no edges. The caller has checked every index.
 """
 
 cimport cython
-from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
 import numpy as np
@@ -35,10 +25,10 @@ ctypedef Py_ssize_t Index
 
 cdef enum:
     NONE = -1
-    MERGED_ROWS = 8
+    MERGED_STATES = 8  # the most joint states that a merged clique sums out at once
 
-cdef enum:  # the columns of a tree's `shapes`
-    N_OWN, WIDTH
+cdef enum:  # the columns of a tree's `bounds`
+    START, SEPARATOR, STOP, PARENT
 
 cdef enum:  # the columns of `Elimination.links`
     NEIGHBOUR, NEXT
@@ -59,12 +49,10 @@ cdef class Elimination:
     cdef double[::1] fill, degree  # The degree is the weight of the neighbours.
     cdef Index[::1] first, n_neighbours  # of each variable's list among the links
     cdef Index[::1] rank  # the step at which each variable was eliminated, or NONE
-    # A knockout tournament for the least fill. Entry n + v is the variable v, and each entry i
-    # below n is the winner of the entries 2 i and 2 i + 1. So entry 1 is the next to eliminate.
-    cdef Index[::1] winners
+    cdef Index[::1] heap, place  # the variables by their fill, and where each is in there, or NONE
     cdef Index[:, ::1] links  # Links 2 e and 2 e + 1 are the two ends of edge e.
     cdef int64_t[::1] slots  # a hash table of the edges' keys, in which 0 is empty
-    cdef Index n, n_links
+    cdef Index n, n_links, n_heap
 
     def __init__(self, sizes, const Index[:, ::1] edges, weights, noise):
         self.sizes = sizes
@@ -74,8 +62,7 @@ cdef class Elimination:
         self.fill = np.zeros(self.n)
         self.degree = np.zeros(self.n)
         self.n_neighbours = np.zeros(self.n, np.intp)
-        self.first, self.rank = np.full((2, self.n), NONE, np.intp)
-        self.winners = None
+        self.first, self.rank, self.heap, self.place = np.full((4, self.n), NONE, np.intp)
         # An edge takes two links. This leaves room for as many edges again, which elimination adds,
         # and for one more, so that the array is never empty and `join` can grow it by doubling.
         self.links = np.empty((4 * len(edges) + 2, 2), np.intp)
@@ -87,67 +74,51 @@ cdef class Elimination:
             if e & 0xFFF == 0xFFF:
                 check_signals()
 
-    def run(self, const Index[::1] sequence, double most_entries, bint merge):
+    def run(self, const Index[::1] sequence, double most_entries):
         """Eliminate in this `sequence`, or if it is None, each time the variable of least fill.
 
-        Return the `members` and `shapes` of a `Triangulation`. At a table of more than
-        `most_entries`, return only the number of its variables.
+        Return the order, where each step's separator starts, and the separators, which hold the
+        steps of their variables, ascending. At a table of more than `most_entries`, return only the
+        number of its variables.
         """
-        cdef Index[::1] members = np.empty(self.n_links + self.n, np.intp)
-        cdef Index[:, ::1] shapes = np.zeros((self.n, 2), np.intp)
-        cdef Index n_cliques, stop, v, width, n_rows, previous, previous_width
-        cdef Index *clique
-        cdef bint is_nested
+        cdef Index[::1] order = np.empty(self.n, np.intp)
+        cdef Index[::1] starts = np.zeros(self.n + 1, np.intp)
+        cdef Index[::1] separators = np.empty(self.n_links + self.n, np.intp)
         cdef double entries
-        n_cliques = stop = n_rows = previous = previous_width = 0
         if sequence is None:
-            self.winners = np.arange(-self.n, self.n, dtype=np.intp)
-            for game in reversed(range(1, self.n)):
-                self.play(game)
+            for v in range(self.n):
+                self.heap[v] = self.place[v] = v
+                self.n_heap += 1
+                self.reorder(v)
         for step in range(self.n):
-            v = self.winners[1] if sequence is None else sequence[step]
-            width = 1 + self.n_neighbours[v]
-            if stop + width > len(members):
-                members = np.resize(members, 2 * (stop + width))
-            clique = &members[stop]
-            clique[0] = v
+            order[step] = v = self.pop() if sequence is None else sequence[step]
+            starts[step + 1] = starts[step] + self.n_neighbours[v]
+            if starts[step + 1] >= len(separators):
+                separators = np.resize(separators, 2 * starts[step + 1])
+            neighbours = &separators[starts[step]]
             entries = self.sizes[v]
             pointer = &self.first[v]
-            for i in range(1, width):
-                clique[i] = self.follow(&pointer)
-                entries *= self.sizes[clique[i]]
+            for i in range(self.n_neighbours[v]):
+                neighbours[i] = self.follow(&pointer)
+                entries *= self.sizes[neighbours[i]]
             if entries > most_entries:
-                return width
-            self.eliminate(v, clique + 1)
+                return self.n_neighbours[v] + 1
+            self.eliminate(v, neighbours)
             self.rank[v] = step
-
-            n_rows *= self.sizes[v]
-            is_nested = width == previous_width - 1 and self.slot(previous, v)[0] != 0
-            if not (merge and is_nested and n_rows <= MERGED_ROWS):
-                shapes[n_cliques, WIDTH] = width
-                n_cliques += 1
-                stop += width
-                n_rows = self.sizes[v]
-            shapes[n_cliques - 1, N_OWN] += 1
-            previous = v
-            previous_width = width
             if step & 0x3FF == 0x3FF:
                 check_signals()
 
-        clique = &members[0]
-        for c in range(n_cliques):  # Put each clique in the order of elimination, by insertion.
-            for i in range(2, shapes[c, WIDTH]):
-                v = clique[i]
-                while self.rank[clique[i - 1]] > self.rank[v]:
-                    clique[i] = clique[i - 1]
-                    i -= 1
-                clique[i] = v
-            clique += shapes[c, WIDTH]
-        return np.asarray(members)[:stop], np.asarray(shapes)[:n_cliques]
+        for step in range(self.n):  # Replace each variable by its step, in an insertion sort.
+            for i in range(starts[step], starts[step + 1]):
+                rank = self.rank[separators[i]]
+                j = i
+                while j > starts[step] and separators[j - 1] > rank:
+                    separators[j] = separators[j - 1]
+                    j -= 1
+                separators[j] = rank
+        return order, starts, separators
 
     cdef int eliminate(self, Index v, const Index *neighbours) except -1:
-        self.fill[v] = INFINITY
-        self.reorder(v)
         for i in range(self.n_neighbours[v]):
             for j in range(i):
                 self.join(neighbours[i], neighbours[j])
@@ -160,7 +131,7 @@ cdef class Elimination:
             self.reorder(a)
 
     cdef int join(self, Index a, Index b) except -1:
-        """Add the edge between a and b, unless it is there. The caller reorders those two."""
+        """Add the edge between a and b, unless it is there."""
         cdef double shared = 0  # the weight of their common neighbours
         if self.slot(a, b)[0]:
             return 0
@@ -192,6 +163,7 @@ cdef class Elimination:
         self.links[self.n_links, NEXT] = self.first[a]
         self.first[a] = self.n_links
         self.n_links += 1
+        self.reorder(a)
 
     cdef inline Index follow(self, Index **pointer) noexcept:
         """Return the next neighbour in a list, and move the pointer on to the link after it.
@@ -230,59 +202,135 @@ cdef class Elimination:
             return self.degree[a] < self.degree[b]
         return a < b
 
-    cdef inline void play(self, Index game) noexcept:
-        a, b = self.winners[2 * game], self.winners[2 * game + 1]
-        self.winners[game] = a if self.precedes(a, b) else b
-
     cdef void reorder(self, Index v) noexcept:
-        """Replay the games of v after a change to it, until another wins one as it did before."""
-        game = (self.n + v) // 2
-        while game and self.winners is not None:
-            earlier_winner = self.winners[game]
-            self.play(game)
-            if self.winners[game] == earlier_winner != v:
-                break
-            game //= 2
+        """Move v up or down to its place in the heap, if it is in there."""
+        i = self.place[v]
+        while i != NONE:
+            parent = (i - 1) // 2
+            child = 2 * i + 1
+            if child + 1 < self.n_heap and self.precedes(self.heap[child + 1], self.heap[child]):
+                child += 1
+            if i and self.precedes(v, self.heap[parent]):
+                j = parent
+            elif child < self.n_heap and self.precedes(self.heap[child], v):
+                j = child
+            else:
+                return
+            self.put(self.heap[j], i)
+            self.put(v, j)
+            i = j
+
+    cdef inline void put(self, Index v, Index i) noexcept:
+        self.heap[i] = v
+        self.place[v] = i
+
+    cdef Index pop(self) noexcept:
+        v = self.heap[0]
+        self.n_heap -= 1
+        self.put(self.heap[self.n_heap], 0)
+        self.place[v] = NONE
+        self.reorder(self.heap[0])
+        return v
+
+
+def clique_tree(
+    const Index[::1] sizes,
+    const Index[::1] order,
+    const Index[::1] starts,
+    const Index[::1] separators,
+    bint merge,
+):
+    """Return the `members` and `bounds` of a `Triangulation`, given what `Elimination.run` found.
+
+    A clique's parent owns the first variable of its separator. The parent holds the whole
+    separator, because elimination joined those variables: that is the running intersection
+    property. With `merge`, a parent that holds nothing else becomes one clique with its child,
+    which saves a message.
+
+    A clique's table has a row for each joint state of its own variables, and a column for each of
+    its separator's. Merging multiplies the rows, but `measure` counts only messages, which have an
+    entry a column, as memory. So merging stops at `MERGED_STATES` rows.
+    """
+    n = len(order)
+    # These have an entry for each step of the elimination. A step *owns* the variable that it
+    # eliminates, and all those of the child that was merged into it.
+    cdef Index[::1] merged = np.full(n, NONE, np.intp)  # the step of that child
+    cdef Index[::1] n_own = np.ones(n, np.intp)  # the number of variables that it owns
+    cdef Index[::1] n_rows = np.ones(n, np.intp)  # the number of their joint states
+    cdef Index[::1] clique_of = np.full(n, NONE, np.intp)  # the clique that it ends up in
+    cdef Index[::1] members = np.empty(n + starts[n], np.intp)
+    cdef Index[:, ::1] bounds = np.empty((n, 4), np.intp)
+    cdef Index n_cliques = 0
+    cdef Index stop = 0
+    for step in range(n):
+        n_rows[step] *= sizes[order[step]]
+        n_shared = starts[step + 1] - starts[step]
+        parent = separators[starts[step]] if n_shared else NONE
+        if (
+            merge
+            and n_shared
+            and merged[parent] == NONE
+            and n_shared == starts[parent + 1] - starts[parent] + 1
+            and n_rows[step] * sizes[order[parent]] <= MERGED_STATES
+        ):
+            merged[parent] = step
+            n_own[parent] += n_own[step]
+            n_rows[parent] = n_rows[step]
+            continue
+        bounds[n_cliques, START] = stop
+        own = step
+        for i in reversed(range(n_own[step])):
+            members[stop + i] = order[own]
+            clique_of[own] = n_cliques
+            own = merged[own]
+        stop += n_own[step]
+        bounds[n_cliques, SEPARATOR] = stop
+        for i in range(starts[step], starts[step + 1]):
+            members[stop] = order[separators[i]]
+            stop += 1
+        bounds[n_cliques, STOP] = stop
+        bounds[n_cliques, PARENT] = parent
+        n_cliques += 1
+    for c in range(n_cliques):  # So far, a parent is given by its step.
+        if bounds[c, PARENT] != NONE:
+            bounds[c, PARENT] = clique_of[bounds[c, PARENT]]
+    return np.asarray(members)[:stop], np.asarray(bounds)[:n_cliques]
 
 
 def measure(
-    const Index[::1] sizes, const Index[::1] members, const Index[:, ::1] shapes, str query
+    const Index[::1] sizes, const Index[::1] members, const Index[:, ::1] bounds, str query
 ):
-    """Return the `entries` and `n_bytes` of a `Triangulation`.
+    """Return the `width`, `entries` and `n_bytes` of a `Triangulation`.
 
-    Those are the entries of all tables, and the most bytes that `Passes` holds at once. They are
-    added up as floats, since they can exceed 64 bits.
+    Those are the number of variables in the widest clique, the entries of all tables, and the most
+    bytes that `Passes` holds at once. They are added up as floats, since they can exceed 64 bits.
     """
-    cdef double n_rows, n_columns, entries, held, peak, received, most_received
-    cdef double[::1] sent = np.zeros(len(sizes))  # the bytes of messages to each variable's owner
-    cdef Index n_own, width, v
+    cdef double n_rows, n_columns, entries, held, peak, most_received
+    cdef double[::1] received = np.zeros(len(bounds))  # the bytes of the messages to each clique
+    cdef Index width = 0
     cdef bint decodes = query == "map"
     cdef bint frees_messages = decodes or query == "log_partition"
     entries = held = peak = most_received = 0
-    cdef const Index *clique = &members[0]
-    for c in range(len(shapes)):
-        n_own, width = shapes[c, N_OWN], shapes[c, WIDTH]
+    for c in range(len(bounds)):
         n_rows = n_columns = 1
-        received = 0
-        for v in clique[:n_own]:
-            n_rows *= sizes[v]
-            received += sent[v]
-        for v in clique[n_own:width]:
-            n_columns *= sizes[v]
+        for i in range(bounds[c, START], bounds[c, SEPARATOR]):
+            n_rows *= sizes[members[i]]
+        for i in range(bounds[c, SEPARATOR], bounds[c, STOP]):
+            n_columns *= sizes[members[i]]
+        width = max(width, bounds[c, STOP] - bounds[c, START])
         entries += n_rows * n_columns
         held += 8 * n_columns
         if decodes:  # Each column keeps its best row, in a byte if that is enough.
             held += n_columns * (1 if n_rows <= 256 else 8)
         peak = max(peak, held)
-        most_received = max(most_received, received)
+        most_received = max(most_received, received[c])
         if frees_messages:
-            held -= received
-        if width > n_own:
-            sent[clique[n_own]] += 8 * n_columns
-        clique += width
+            held -= received[c]
+        if bounds[c, PARENT] != NONE:
+            received[bounds[c, PARENT]] += 8 * n_columns
     if query == "marginals":  # Each message that a clique received is answered with another.
         peak += most_received
-    return int(entries), int(peak)
+    return width, int(entries), int(peak)
 
 
 def edges_of(const Index[::1] starts, const Index[::1] variables, const Index[::1] factors):

@@ -1,6 +1,7 @@
 import numpy as np
 
 from skcrf._utils.typing import Floats, Ints
+from skcrf.inference.factor_graph.triangulation import Triangulation
 
 class Passes:
     def __init__(
@@ -9,8 +10,7 @@ class Passes:
         tables: tuple[Ints, Ints, Ints, Ints, Floats],
         states: Ints,
         factors: Ints,
-        members: Ints,
-        shapes: Ints,
+        tree: Triangulation,
     ) -> None: ...
     def log_partition(self) -> float: ...
     def count_each(

@@ -40,8 +40,17 @@ from skcrf.inference.factor_graph._tile cimport (
     allocate,
     move_to,
     new_tile,
-    reduce_tile,
 )
+
+
+cdef extern from * nogil:
+    """
+    #define SKCRF_KERNELS "tile.h"
+    #include "each_isa.h"
+    #define SKCRF_REDUCE(lanes, ...) SKCRF_DISPATCH(lanes, reduce_tile)(__VA_ARGS__)
+    """
+    void reduce_tile "SKCRF_REDUCE"(int, double *, Py_ssize_t, Py_ssize_t, double *, double *)
+
 
 cdef enum:
     NONE = -1
@@ -72,8 +81,7 @@ cdef class Passes:
     """Answers one query.
 
     `tables` are the `Arrays` of a graph, of which only the `factors` count. `states` is negative
-    for a free variable. `members` and `shapes` are those of a `Triangulation` that was made with
-    one state for each of the others.
+    for a free variable, and the `Triangulation` was made with one state for each of the others.
 
     Term t is ``factors[t]`` or, after those, the message of clique ``t - n_factors``. Some methods
     take `parts`: part i is the cliques from ``parts[i]`` to ``parts[i + 1]``, which are whole
@@ -88,26 +96,26 @@ cdef class Passes:
     cdef Index n_cliques, n_factors, work, n_open_bytes
     cdef int lanes
 
-    def __init__(self, int lanes, tables, states, factors, members, const Index[:, ::1] shapes):
+    def __init__(self, int lanes, tables, states, factors, tree):
+        cdef const Index[:, ::1] bounds = tree.bounds
         cdef Index[::1] owner = np.empty(len(states), np.intp)  # the clique that sums each out
         self.lanes = lanes
         self.sizes, self.starts, self.variables, self.offsets, self.values = tables
         self.states = states
         self.factors = factors
-        self.members = members
+        self.members = tree.members
         self.n_factors = len(factors)
-        self.cliques = <Clique *>zeros(len(shapes) * sizeof(Clique))
-        self.n_cliques = len(shapes)
+        self.cliques = <Clique *>zeros(len(bounds) * sizeof(Clique))
+        self.n_cliques = len(bounds)
         self.next_term = np.empty(self.n_factors + self.n_cliques, np.intp)
 
-        cdef Index start = 0
         for c in range(self.n_cliques):
             clique = &self.cliques[c]
-            clique.members = &self.members[start]
-            clique.n_own = shapes[c, 0]
-            clique.n_members = shapes[c, 1]
-            start += clique.n_members
-            clique.parent = clique.first_term = NONE
+            clique.members = &self.members[bounds[c, 0]]
+            clique.n_own = bounds[c, 1] - bounds[c, 0]
+            clique.n_members = bounds[c, 2] - bounds[c, 0]
+            clique.parent = bounds[c, 3]
+            clique.first_term = NONE
             clique.n_rows = clique.n_columns = 1
             for v in clique.members[:clique.n_own]:
                 owner[v] = c
@@ -126,10 +134,8 @@ cdef class Passes:
                 c = owner[self.variables[self.starts[f]]]
             self.add_term(c, term)
         for c in range(self.n_cliques):
-            clique = &self.cliques[c]
-            if clique.n_members > clique.n_own:
-                clique.parent = owner[clique.members[clique.n_own]]
-                self.add_term(clique.parent, self.n_factors + c)
+            if self.cliques[c].parent != NONE:
+                self.add_term(self.cliques[c].parent, self.n_factors + c)
         self.axis_of = owner  # Only its memory is taken over.
 
     def __dealloc__(self):

@@ -16,19 +16,6 @@ in which `cells` is the same for all tiles, and only `place` changes from one ti
 from cpython.mem cimport PyMem_RawMalloc
 from libc.string cimport memset
 
-
-cdef extern from * nogil:
-    """
-    #define SKCRF_KERNELS "../inference/factor_graph/tile.h"
-    #include "each_isa.h"
-    #undef SKCRF_KERNELS
-    #define SKCRF_REDUCE(lanes, ...) SKCRF_DISPATCH(lanes, reduce_tile)(__VA_ARGS__)
-    #define SKCRF_LOGS(lanes, ...) SKCRF_DISPATCH(lanes, take_logs)(__VA_ARGS__)
-    """
-    void reduce_tile "SKCRF_REDUCE"(int, double *, Py_ssize_t, Py_ssize_t, double *, double *)
-    void take_logs "SKCRF_LOGS"(int, const double *, Py_ssize_t, double *)
-
-
 ctypedef Py_ssize_t Index
 
 cdef enum:

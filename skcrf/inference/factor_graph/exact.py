@@ -18,10 +18,8 @@ class CliqueTree:
 
     def __init__(self, given: Conditioned, tree: Triangulation) -> None:
         self.n_variables = len(given.states)
-        self.parts = np.array([0, len(tree.shapes)], np.intp)  # All cliques make one part.
-        self.passes = Passes(
-            _simd.lanes, given.tables.arrays, given.states, given.factors, tree.members, tree.shapes
-        )
+        self.parts = np.array([0, len(tree.bounds)], np.intp)  # All cliques make one part.
+        self.passes = Passes(_simd.lanes, given.tables.arrays, given.states, given.factors, tree)
 
     def log_partition(self) -> Diagnostics:
         return _proven(self.passes.log_partition())

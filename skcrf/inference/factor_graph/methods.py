@@ -60,12 +60,12 @@ def choose(query: Query, method: str, given: Conditioned, seconds: float = np.in
 
     # States that -inf forces make the tree smaller, but are sought only where that may pay.
     limit = _limit(method)
-    tree = given.triangulate(query, limit)
+    tree = tree_for(query, method, given)
     forcing_cost = FORCING_COST * (len(given.factors) + 50)
     forcing_cost += FORCING_COST_OF_ENTRY * len(given.tables.arrays.values)
     if not tree.fits(limit) or tree.entries > forcing_cost:
         given = given.with_forced_states()
-        tree = given.triangulate(query, limit)
+        tree = tree_for(query, method, given)
 
     if method == "auto" and query == "map":
         if not tree.fits(limit) or tree.entries > max(forcing_cost, ENTRIES_A_SECOND * seconds):
@@ -75,6 +75,11 @@ def choose(query: Query, method: str, given: Conditioned, seconds: float = np.in
     if not tree.fits(limit):
         raise Intractable(_refusal(query, given.model, tree, limit))
     return Plan("junction_tree" if method == "auto" else method, given, tree)
+
+
+def tree_for(query: Query, method: str, given: Conditioned) -> Triangulation:
+    """Triangulate for an exact method. "elimination" differs only in that it merges no cliques."""
+    return given.triangulate(query, _limit(method), merge=method != "elimination")
 
 
 def plan_marginals(method: str, given: Conditioned, wanted: Ints) -> list[tuple[Plan, Ints]]:
@@ -92,9 +97,8 @@ def _cheaper_parts(method: str, given: Conditioned, wanted: Ints) -> list[tuple[
     In a Bayesian network a variable needs only its ancestors and those of the evidence, which may
     be tractable though the whole network is not. Leaves go first, since their parts cover the most.
     """
-    limit = _limit(method)
-    whole = given.triangulate("marginals", limit)
-    budget = whole.entries if whole.fits(limit) else np.inf
+    whole = tree_for("marginals", method, given)
+    budget = whole.entries if whole.fits(_limit(method)) else np.inf
     overhead = PART_COST + PART_COST_OF_VARIABLE * len(given.states)
     if budget <= 10 * overhead:
         return []
@@ -107,7 +111,7 @@ def _cheaper_parts(method: str, given: Conditioned, wanted: Ints) -> list[tuple[
     for v in np.r_[given.tables.last[barren], wanted]:
         if is_left[v]:
             part = given.without_barren(np.array([v]))
-            entries = part.triangulate("marginals", limit).entries
+            entries = tree_for("marginals", method, part).entries
             budget -= entries + overhead
             if budget <= 0 or entries >= whole.entries:
                 return []

@@ -14,11 +14,11 @@ from skcrf.inference.factor_graph._scopes import fold
 from skcrf.inference.factor_graph.exact import CliqueTree
 from skcrf.inference.factor_graph.feasibility import any_assignment, prune
 from skcrf.inference.factor_graph.methods import (
-    AUTO_BYTES,
     MARGINALS,
     VARIATIONAL,
     choose,
     plan_marginals,
+    tree_for,
 )
 from skcrf.inference.factor_graph.results import (
     Diagnostics,
@@ -56,7 +56,7 @@ def some_marginals(given: Conditioned, wanted: Ints, options: Options) -> tuple[
     hard = far.factors[given.tables.hard[far.factors]]
     if len(hard):  # They may rule everything out, which either of these would raise.
         far = replace(far, factors=hard)
-        tree = far.triangulate("log_partition", AUTO_BYTES)
+        tree = tree_for("log_partition", "auto", far)
         if tree.entries <= CHEAP:
             CliqueTree(far, tree).log_partition()
         else:

@@ -89,9 +89,11 @@ class Conditioned:
     def model(self) -> Potentials:
         return condition(self.tables.arrays, self.factors, self.states, self.sizes)
 
-    def triangulate(self, query: Query, limit: float) -> Triangulation:
+    def triangulate(self, query: Query, limit: float, *, merge: bool = True) -> Triangulation:
         """Return the tree of any earlier query on the same free variables, or else find one."""
-        return self.tables.triangulate(self.sizes.tobytes(), self.factors.tobytes(), query, limit)
+        return self.tables.triangulate(
+            self.sizes.tobytes(), self.factors.tobytes(), query, limit, merge
+        )
 
     def with_forced_states(self) -> Self:
         """Hold each variable that -inf leaves one state: like evidence, it cuts cliques."""
@@ -141,8 +143,8 @@ class Conditioned:
 
 
 def _triangulate(
-    arrays: Arrays, sizes: bytes, factors: bytes, query: Query, limit: float
+    arrays: Arrays, sizes: bytes, factors: bytes, query: Query, limit: float, merge: bool
 ) -> Triangulation:
     """Take the sizes and the factors as bytes, which a cache can hash."""
     edges = edges_of(arrays.starts, arrays.variables, np.frombuffer(factors, np.intp))
-    return triangulate_edges(np.frombuffer(sizes, np.intp), edges, query, limit)
+    return triangulate_edges(np.frombuffer(sizes, np.intp), edges, query, limit, merge=merge)

@@ -13,7 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from skcrf._utils.typing import Floats, Ints, Mask
-from skcrf.inference.factor_graph._elimination import Elimination, breadth_first, measure
+from skcrf.inference.factor_graph._elimination import (
+    Elimination,
+    breadth_first,
+    clique_tree,
+    measure,
+)
 from skcrf.inference.factor_graph.results import Query
 
 CHEAP = 2**22  # entries that take about a tenth of a second
@@ -26,21 +31,17 @@ QUICK_PROBE = 2**11  # likewise, where the graph need not be wholly out of reach
 
 
 class Triangulation(NamedTuple):
-    """A tree of cliques and its cost. An abandoned one has no members, and costs at least this."""
+    """A tree of cliques and its cost. An abandoned one has no cliques, and costs at least this."""
 
     members: Ints  # of all cliques, children first: its own variables, and then its separator
-    shapes: Ints  # (n_cliques, 2): how many variables each owns, and how many it has in all
+    bounds: Ints  # (n_cliques, 4): its start, its separator's, its stop, and its parent or -1
+    width: int  # variables in the widest clique
     entries: int  # in all the tables, which measures the time
     n_bytes: int  # at the peak
 
     @property
-    def width(self) -> int:
-        """The variables in the widest clique, or in the one at which the tree was abandoned."""
-        return int(self.shapes.max())
-
-    @property
     def abandoned(self) -> bool:
-        return not len(self.members)
+        return not len(self.bounds)
 
     def fits(self, limit: float) -> bool:
         return not self.abandoned and self.n_bytes <= limit
@@ -51,13 +52,14 @@ def triangulate_edges(
     edges: Ints,
     query: Query,
     limit: float,
-    most_entries: float = inf,
+    *,
     merge: bool = True,
+    most_entries: float = inf,
 ) -> Triangulation:
     """Return the quickest tree found that fits in `limit` bytes, or else the smallest.
 
     The variables have `sizes` states, and `edges` has the shape (n_edges, 2). A caller that needs
-    at most `most_entries` gets an abandoned tree sooner. `_elimination` describes `merge`.
+    at most `most_entries` gets an abandoned tree sooner. `clique_tree` describes `merge`.
     """
     sizes = np.ascontiguousarray(sizes, np.intp)
     edges = np.ascontiguousarray(edges, np.intp).reshape(-1, 2)
@@ -66,15 +68,15 @@ def triangulate_edges(
         raise ValueError(f"edges must join variables from 0 to {n - 1}.")
     probe = PROBE if most_entries == inf else QUICK_PROBE
     if n > 2 * probe:  # No graph is easier than one of its parts.
-        part = triangulate_edges(*_part(sizes, edges, probe), query, inf, most_entries)
+        part = triangulate_edges(*_part(sizes, edges, probe), query, inf, most_entries=most_entries)
         if part.abandoned or part.entries > most_entries:
-            return part._replace(members=part.members[:0])
+            return part._replace(bounds=part.bounds[:0])
 
     def cost(tree: Triangulation) -> tuple[bool, float, int]:
         return tree.abandoned, max(tree.n_bytes, limit), tree.entries
 
     hopeless = min(HOPELESS, FAR * max(most_entries, CHEAP))
-    attempt = partial(eliminate, sizes, edges, query=query, hopeless=hopeless, merge=merge)
+    attempt = partial(eliminate, sizes, edges, query=query, merge=merge, hopeless=hopeless)
     weights = sizes.astype(float)
     ones = np.ones(n)
     best = attempt(weights, ones)
@@ -111,14 +113,16 @@ def eliminate(
     noise: Floats,
     query: Query,
     sequence: Ints | None = None,
-    hopeless: float = HOPELESS,
+    *,
     merge: bool = True,
+    hopeless: float = HOPELESS,
 ) -> Triangulation:
     """Make one tree: by min-fill, or in a given `sequence`. See `Elimination`."""
-    found = Elimination(sizes, edges, weights, noise).run(sequence, hopeless, merge)
+    found = Elimination(sizes, edges, weights, noise).run(sequence, hopeless)
     if isinstance(found, int):  # It is the width at which the order was abandoned.
-        return Triangulation(sizes[:0], np.array([[1, found]]), HOPELESS, 8 * HOPELESS)
-    return Triangulation(*found, *measure(sizes, *found, query))
+        return Triangulation(sizes[:0], np.zeros((0, 4), np.intp), found, HOPELESS, 8 * HOPELESS)
+    members, bounds = clique_tree(sizes, *found, merge)
+    return Triangulation(members, bounds, *measure(sizes, members, bounds, query))
 
 
 def edges_among(is_member: Mask, edges: Ints) -> Ints:

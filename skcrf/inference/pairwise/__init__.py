@@ -9,8 +9,7 @@ among those that agree where they share a node. That is strictly concave, so the
 wherever the messages start. The maximum is convex in the scores, and stands in for log Z. Unless
 there are groups, or two edges join the same nodes, it is an upper bound.
 
-`scores.py` gives the shapes, `graphs.py` the appearances, and `_messages.pyx` the messages. Those
-of cycles and groups are laid out by `core.py`, and settled by `_cycles.pyx`.
+`scores.py` gives the shapes, `graphs.py` the appearances, and `_messages.pyx` the messages.
 
 References
 ----------
@@ -23,10 +22,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skcrf import _simd
 from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.inference.pairwise._cycles import Cycles
 from skcrf.inference.pairwise._messages import Messages
-from skcrf.inference.pairwise.core import cores
 from skcrf.inference.pairwise.graphs import Graphs
 from skcrf.inference.pairwise.scores import Scores
 
@@ -91,7 +90,7 @@ def decode_exactly(graphs: Graphs, scores: Scores) -> Ints:
     """Return the best labelling of the trees and of the planned graphs, and -1 elsewhere."""
     labels = _checked_messages(graphs, scores).decode_trees()
     if graphs.planned:
-        return np.maximum(labels, graphs.planned.decode(scores))
+        labels[graphs.planned.factors.nodes] = graphs.planned.decode(scores)
     return labels
 
 
@@ -134,10 +133,7 @@ def _settle(graphs: Graphs, messages: Messages, schedule: Schedule) -> Mask:
     messages.send_inward()
     has_converged = graphs.is_forest | graphs.is_planned
     if not has_converged.all():
-        sweeps_left = np.full(graphs.n_graphs, schedule.max_sweeps, np.int64)
-        for core, is_chosen in cores(graphs, messages, schedule.tol, has_converged):
-            Cycles(core, schedule).settle(is_chosen, sweeps_left, has_converged)
-            core.store(is_chosen)
+        Cycles(_simd.lanes, graphs.chunks, messages).settle(schedule, has_converged)
     messages.send_outward()
     return has_converged
 
@@ -152,7 +148,7 @@ def _checked_messages(graphs: Graphs, scores: Scores, start: Floats | None = Non
     _check_shape("unary", unary, (graphs.n_nodes, max(n_labels, 1)))
     _check_shape("tables", tables, (n_tables, n_labels, n_labels), (n_tables,))
     _check_shape("rewards", rewards, (n_labels,))
-    _check_shape("messages", start, (len(graphs.senders), n_labels))
+    _check_shape("messages", start, (len(graphs.ends) + len(graphs.members), n_labels))
     if not (np.isfinite(tables).all() and np.isfinite(rewards).all()):
         raise ValueError("The scores of edges and groups must be finite.")
     return Messages(graphs, unary, tables, np.ascontiguousarray(rewards, float), start)

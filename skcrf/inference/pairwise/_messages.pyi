@@ -1,16 +1,7 @@
 from skcrf._utils.typing import Floats, Ints
 from skcrf.inference.pairwise.graphs import Graphs
 
-SAFE_SPREAD: int
-
 class Messages:
-    n_labels: int
-    is_potts: bool
-    unary: memoryview
-    logs: memoryview
-    exps: memoryview
-    spreads: memoryview
-    messages: memoryview
     def __init__(
         self, graphs: Graphs, unary: Floats, tables: Floats, rewards: Floats, messages: Floats
     ) -> None: ...

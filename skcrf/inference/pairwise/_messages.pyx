@@ -7,7 +7,7 @@ A message has a score for each label of the node that receives it. For the arc f
     cavity[u -> v] = belief[u] - message[v -> u]
     message[u -> v, j] = log sum_i exp(cavity[u -> v, i] + table[i, j] / appearance)
 
-A constant may be added to any message, so none is let drift far from 0. Outside the core every
+A constant may be added to any message, so its greatest entry is kept near 0. Outside the core every
 appearance is 1, and this is the sum-product algorithm: one pass in from the leaves and one pass out
 are exact. Between the two, `_cycles.pyx` finds the messages of the core. Then::
 
@@ -19,17 +19,16 @@ are exact. Between the two, `_cycles.pyx` finds the messages of the core. Then::
 where the cavities come from beliefs that have been normalized. `__init__.py` checks every array.
 """
 
-from libc.math cimport exp, expm1, log
+from libc.math cimport INFINITY, exp, expm1, log
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memset
 
 from skcrf.inference._kernels cimport argmax
-from skcrf.inference.factor_graph._tile cimport PADDING, reduce_tile, take_logs
 from skcrf.inference.pairwise._rows cimport normalize, shift
 
 import numpy as np
 
-from skcrf import _simd
+# A table whose entries are within this of each other cannot make a sum of products underflow.
+cdef double SAFE_SPREAD = 500
 
 
 cdef class Messages:
@@ -46,24 +45,26 @@ cdef class Messages:
         self.offsets = graphs.offsets
         self.edge_offsets = graphs.edge_offsets
         self.group_offsets = graphs.group_offsets
-        self.senders = graphs.senders
-        self.inlets = graphs.inlets
-        self.node_inlets = graphs.node_inlets
+        self.ends = graphs.ends
+        self.arcs = graphs.arcs
+        self.node_arcs = graphs.node_arcs
         self.table_of_edge = graphs.table_of_edge
+        self.members = graphs.members
         self.member_offsets = graphs.member_offsets
         self.group_of = graphs.group_of
+        self.memberships = graphs.memberships
+        self.node_memberships = graphs.node_memberships
         self.peeled = graphs.peeled
         self.upward = graphs.upward
         self.core_degree = graphs.core_degree
         self.appearance = graphs.appearance
-        self.n_arcs = graphs.edges.size
-        self.lanes = _simd.lanes
+        self.group_appearance = graphs.group_appearance
         self.rewards = rewards
         self.messages = messages
         self.n_labels = unary.shape[1]
-        self.work = np.zeros((3, 2 * self.n_labels + PADDING))
+        self.work = np.empty((3, self.n_labels))
         load_unary(self, unary)
-        load_tables(self, tables, graphs.appearance[2 * graphs.edge_of_table, None])
+        load_tables(self, tables, graphs.appearance[graphs.edge_of_table, None])
 
     def send_inward(self):
         """Pass messages in from the leaves, as far as the core or the roots."""
@@ -74,16 +75,18 @@ cdef class Messages:
                 if self.upward[node] >= 0:
                     # The parent's message is added to the belief and taken out again. If other
                     # scores have left a huge one, the rest would be lost in rounding.
-                    memset(&self.messages[self.upward[node] ^ 1, 0], 0, 8 * self.n_labels)
+                    self.messages[self.upward[node] ^ 1, :] = 0
                     find_belief(self, node, &self.work[0, 0])
                     send(self, self.upward[node], &self.work[0, 0])
 
     def send_outward(self):
         """Pass messages from the core and the roots out to the leaves."""
         cdef Py_ssize_t k, node
+        if not self.peeled.shape[0]:
+            return
         with nogil:
             for node in range(self.unary.shape[0]):
-                if 0 < self.core_degree[node] < self.node_inlets[node + 1] - self.node_inlets[node]:
+                if self.core_degree[node]:
                     send_to_children(self, node)
             for k in reversed(range(self.peeled.shape[0])):
                 send_to_children(self, self.peeled[k])
@@ -93,19 +96,17 @@ cdef class Messages:
         cdef double[:, ::1] beliefs = np.empty_like(self.unary)
         cdef double[::1] log_partition = np.zeros(self.offsets.shape[0] - 1)
         cdef Py_ssize_t graph, node, i
-        cdef double *row = &self.work[0, 0]
-        cdef double top, total, rest
+        cdef double top, rest
         with nogil:
             for graph in range(log_partition.shape[0]):
                 for node in range(self.offsets[graph], self.offsets[graph + 1]):
                     log_partition[graph] += self.unary_tops[node]
                 for node in range(self.offsets[graph], self.offsets[graph + 1]):
-                    find_belief(self, node, row)
-                    memcpy(&beliefs[node, 0], row, 8 * self.n_labels)
-                    reduce_tile(self.lanes, row, self.n_labels, 1, &top, &total)
-                    rest = log(total)
+                    find_belief(self, node, &beliefs[node, 0])
+                    top = shift(&beliefs[node, 0], self.n_labels)
+                    rest = log_sum_exp(&beliefs[node, 0], self.n_labels)
                     for i in range(self.n_labels):
-                        beliefs[node, i] = beliefs[node, i] - top - rest
+                        beliefs[node, i] -= rest
                     log_partition[graph] += top + rest
         return np.asarray(beliefs), np.asarray(log_partition)
 
@@ -118,21 +119,23 @@ cdef class Messages:
         """
         cdef double[:, ::1] counts = np.zeros((len(self.logs), self.logs.shape[1] - self.is_potts))
         cdef double *x = &self.work[0, 0]
-        cdef double *y = x + self.n_labels
+        cdef double *y = &self.work[1, 0]
         cdef Py_ssize_t graph, edge, table
         cdef double log_z
         with nogil:
             for graph in range(log_partition.shape[0]):
                 for edge in range(self.edge_offsets[graph], self.edge_offsets[graph + 1]):
                     table = self.table_of_edge[edge]
-                    find_cavity(self, 2 * edge + 1, &beliefs[self.senders[2 * edge], 0], x)
-                    find_cavity(self, 2 * edge, &beliefs[self.senders[2 * edge + 1], 0], y)
+                    log_z = find_cavity(self, 2 * edge, &beliefs[self.ends[2 * edge], 0], x)
+                    log_z += find_cavity(
+                        self, 2 * edge + 1, &beliefs[self.ends[2 * edge + 1], 0], y
+                    )
                     if self.spreads[table] < SAFE_SPREAD:
-                        log_z = count(self, edge, x, y, weights[graph], &counts[table, 0])
+                        log_z += count(self, edge, x, y, weights[graph], &counts[table, 0])
                     else:
-                        log_z = count_by_logs(self, edge, x, y, weights[graph], &counts[table, 0])
+                        log_z += count_by_logs(self, edge, x, y, weights[graph], &counts[table, 0])
                     log_z += self.table_tops[table]
-                    log_partition[graph] += self.appearance[2 * edge] * log_z
+                    log_partition[graph] += self.appearance[edge] * log_z
                     spend_on_edge(self)
         return np.asarray(counts)
 
@@ -140,7 +143,7 @@ cdef class Messages:
         self, const double[:, ::1] beliefs, const double[::1] weights, double[::1] log_partition
     ):
         """As `read_edges`, for the chance that a group agrees on each label."""
-        cdef Py_ssize_t graph, group, first, message, j, best, n = self.n_labels
+        cdef Py_ssize_t graph, group, membership, j, best, n = self.n_labels
         cdef double[::1] counts = np.zeros(n)
         cdef double[::1] outcomes = np.empty(n + 1)  # All have label j, or, lastly, they differ.
         cdef double *cavity = &self.work[0, 0]
@@ -151,15 +154,18 @@ cdef class Messages:
                     # Take the members to be independent, each with its cavity.
                     log_z = 0
                     outcomes[:] = 0
-                    first = self.n_arcs + self.member_offsets[group]
-                    for message in range(first, self.n_arcs + self.member_offsets[group + 1]):
-                        find_cavity(self, message, &beliefs[self.senders[message], 0], cavity)
+                    for membership in range(
+                        self.member_offsets[group], self.member_offsets[group + 1]
+                    ):
+                        for j in range(n):
+                            cavity[j] = beliefs[self.members[membership], j]
+                            cavity[j] -= self.messages[self.ends.shape[0] + membership, j]
                         log_z += normalize(cavity, n)
                         for j in range(n):
                             outcomes[j] += cavity[j]
                     # They differ with the chance that is left. The likeliest label's goes first,
                     # and through expm1, so that a tiny remainder is not lost.
-                    appearance = self.appearance[first]
+                    appearance = self.group_appearance[self.member_offsets[group]]
                     best = argmax(&outcomes[0], n)
                     differ = -expm1(outcomes[best])
                     for j in range(n):
@@ -191,29 +197,17 @@ cdef class Messages:
                 if arc >= 0:
                     for j in range(n):
                         add_column(self, arc, j, &best[node, 0], terms)
-                        best[self.senders[arc ^ 1], j] += terms[argmax(terms, n)]
+                        best[self.ends[arc ^ 1], j] += terms[argmax(terms, n)]
                     spend_on_edge(self)
             for k in reversed(range(self.peeled.shape[0])):
                 node = self.peeled[k]
                 arc = self.upward[node]
                 if arc < 0:
                     labels[node] = argmax(&best[node, 0], n)
-                elif labels[self.senders[arc ^ 1]] >= 0:  # Otherwise the tree hangs on the core.
-                    add_column(self, arc, labels[self.senders[arc ^ 1]], &best[node, 0], terms)
+                elif labels[self.ends[arc ^ 1]] >= 0:  # Otherwise the tree hangs on the core.
+                    add_column(self, arc, labels[self.ends[arc ^ 1]], &best[node, 0], terms)
                     labels[node] = argmax(terms, n)
         return np.asarray(labels)
-
-    cdef void send_by_logs(
-        self, int64_t arc, const double *cavity, double *message, double *terms
-    ) noexcept nogil:
-        """Find an arc's message for a table of any spread. `terms` is a padded row to work in."""
-        cdef Py_ssize_t j
-        cdef double total
-        for j in range(self.n_labels):
-            add_column(self, arc, j, cavity, terms)
-            reduce_tile(self.lanes, terms, self.n_labels, 1, &message[j], &total)
-            message[j] += log(total)
-        shift(message, self.n_labels)
 
 
 cdef load_unary(Messages self, unary):
@@ -247,6 +241,19 @@ cdef inline int spend_on_edge(Messages self) except -1 nogil:
     return spend(&self.effort, 16 + self.n_labels * self.n_labels)
 
 
+cdef inline double exp_shifted(double value) noexcept nogil:
+    """Return exp of an entry of a shifted row. Its 0 needs no call: half of all with two labels."""
+    return 1 if value == 0 else exp(value)
+
+
+cdef inline double log_sum_exp(const double *shifted, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(n):
+        total += exp_shifted(shifted[i])
+    return log(total)
+
+
 cdef inline double entry(Messages self, int64_t arc, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     """Return the score in `logs` of the sender's label i with the receiver's label j."""
     cdef Py_ssize_t cell = j * self.n_labels + i if arc & 1 else i * self.n_labels + j
@@ -265,7 +272,7 @@ cdef inline void add_column(
 
 
 cdef inline void multiply(Messages self, int64_t arc, const double *x, double *out) noexcept nogil:
-    """out[j] = sum_i x[i] * exp(entry(i, j))."""
+    """out[j] = sum_i x[i] * exp(entry(i, j)). The loops follow the table's order in memory."""
     cdef Py_ssize_t i, j, n = self.n_labels
     cdef const double *table = &self.exps[self.table_of_edge[arc >> 1], 0]
     cdef double total = 0
@@ -278,60 +285,81 @@ cdef inline void multiply(Messages self, int64_t arc, const double *x, double *o
         for j in reversed(range(n)):
             out[j] = table[0] * (out[j] + total) + table[1] * x[j]
             total += x[j]
+    elif arc & 1:
+        for j in range(n):
+            total = 0
+            for i in range(n):
+                total += x[i] * table[j * n + i]
+            out[j] = total
     else:
         for j in range(n):
-            out[j] = 0
-        for i in range(n):
+            out[j] = x[0] * table[j]
+        for i in range(1, n):
             for j in range(n):
-                out[j] += x[i] * table[j * n + i if arc & 1 else i * n + j]
+                out[j] += x[i] * table[i * n + j]
 
 
 cdef inline void find_belief(Messages self, Py_ssize_t node, double *belief) noexcept nogil:
-    cdef Py_ssize_t i, at, message
-    cdef double appearance
+    cdef Py_ssize_t i, at, arc, membership
     for i in range(self.n_labels):
         belief[i] = self.unary[node, i]
-    for at in range(self.node_inlets[node], self.node_inlets[node + 1]):
-        message = self.inlets[at]
-        appearance = self.appearance[message]
-        for i in range(self.n_labels):
-            belief[i] += appearance * self.messages[message, i]
+    for at in range(self.node_arcs[node], self.node_arcs[node + 1]):
+        arc = self.arcs[at]
+        receive(self, arc ^ 1, self.appearance[arc >> 1], belief)
+    for at in range(self.node_memberships[node], self.node_memberships[node + 1]):
+        membership = self.memberships[at]
+        receive(self, self.ends.shape[0] + membership, self.group_appearance[membership], belief)
 
 
-cdef inline void find_cavity(
-    Messages self, int64_t message, const double *belief, double *cavity
+cdef inline void receive(
+    Messages self, Py_ssize_t message, double appearance, double *belief
 ) noexcept nogil:
-    """Find a node's belief without one of the messages that it receives."""
     cdef Py_ssize_t i
     for i in range(self.n_labels):
-        cavity[i] = belief[i] - self.messages[message, i]
+        belief[i] += appearance * self.messages[message, i]
+
+
+cdef inline double find_cavity(
+    Messages self, int64_t arc, const double *belief, double *cavity
+) noexcept nogil:
+    """Find the cavity of an arc from its sender's belief. Shift it, and return by how much."""
+    cdef Py_ssize_t i
+    for i in range(self.n_labels):
+        cavity[i] = belief[i] - self.messages[arc ^ 1, i]
+    return shift(cavity, self.n_labels)
 
 
 cdef int send(Messages self, int64_t arc, const double *belief) except -1 nogil:
     """Find the message of an arc from its sender's belief."""
-    cdef Py_ssize_t n = self.n_labels
+    cdef Py_ssize_t i, j, n = self.n_labels
     cdef double *cavity = &self.work[1, 0]
     cdef double *terms = &self.work[2, 0]
     cdef double *message = &self.messages[arc, 0]
-    cdef double top, total
-    find_cavity(self, arc ^ 1, belief, cavity)
+    cdef double top
+    find_cavity(self, arc, belief, cavity)
     if self.spreads[self.table_of_edge[arc >> 1]] < SAFE_SPREAD:
-        reduce_tile(self.lanes, cavity, n, 1, &top, &total)
+        for i in range(n):
+            cavity[i] = exp_shifted(cavity[i])
         multiply(self, arc, cavity, terms)
-        take_logs(self.lanes, terms, n, message)
+        top = terms[argmax(terms, n)]
+        for j in range(n):
+            message[j] = 0 if terms[j] == top else log(terms[j] / top)
     else:
-        shift(cavity, n)
-        self.send_by_logs(arc, cavity, message, terms)
+        for j in range(n):
+            add_column(self, arc, j, cavity, terms)
+            top = shift(terms, n)
+            message[j] = top + log_sum_exp(terms, n)
+        shift(message, n)
     return spend_on_edge(self)
 
 
 cdef int send_to_children(Messages self, Py_ssize_t node) except -1 nogil:
     cdef Py_ssize_t at, arc
     find_belief(self, node, &self.work[0, 0])
-    for at in range(self.node_inlets[node], self.node_inlets[node + 1]):
-        arc = self.inlets[at]
-        if self.upward[self.senders[arc]] == arc:
-            send(self, arc ^ 1, &self.work[0, 0])
+    for at in range(self.node_arcs[node], self.node_arcs[node + 1]):
+        arc = self.arcs[at]
+        if self.upward[self.ends[arc ^ 1]] == arc ^ 1:
+            send(self, arc, &self.work[0, 0])
     return 0
 
 
@@ -340,15 +368,15 @@ cdef double count(
 ) noexcept nogil:
     """Add weight * p to `counts`, and return log Z.
 
-    ``p[i, j] = exp(x[i] + entry(i, j) + y[j]) / Z``, for the cavities of an edge's ends. Those must
-    lie one after the other.
+    ``p[i, j] = exp(x[i] + entry(i, j) + y[j]) / Z``, for the shifted cavities of an edge's ends.
     """
     cdef Py_ssize_t i, j, n = self.n_labels
     cdef const double *table = &self.exps[self.table_of_edge[edge], 0]
     cdef double *product = &self.work[2, 0]
-    cdef double[2] tops, sums
     cdef double scale, total = 0
-    reduce_tile(self.lanes, x, n, 2, tops, sums)
+    for i in range(n):
+        x[i] = exp_shifted(x[i])
+        y[i] = exp_shifted(y[i])
     multiply(self, 2 * edge, x, product)
     for j in range(n):
         total += product[j] * y[j]
@@ -359,7 +387,7 @@ cdef double count(
         else:
             for j in range(n):
                 counts[i * n + j] += scale * (table[i * n + j] * y[j])
-    return tops[0] + tops[1] + log(total)
+    return log(total)
 
 
 cdef double count_by_logs(
@@ -367,20 +395,19 @@ cdef double count_by_logs(
 ) noexcept nogil:
     """As `count`, for a table of any spread, at the cost of an exponential for each entry."""
     cdef Py_ssize_t i, j, n = self.n_labels
-    cdef double *of_columns = &self.work[1, 0]
-    cdef double *of_rows = &self.work[2, 0]
-    cdef double p, log_z = shift(x, n) + shift(y, n)
-    for j in range(n):
-        add_column(self, 2 * edge, j, x, of_rows)
-        of_columns[j] = normalize(of_rows, n) + y[j]
-    log_z += normalize(of_columns, n)
-    for j in range(n):  # This is p(j) times p(i | j).
-        add_column(self, 2 * edge, j, x, of_rows)
-        normalize(of_rows, n)
-        for i in range(n):
-            p = exp(of_columns[j] + of_rows[i])
+    cdef double top = -INFINITY
+    cdef double p, total = 0
+    for i in range(n):
+        for j in range(n):
+            top = max(top, x[i] + entry(self, 2 * edge, i, j) + y[j])
+    for i in range(n):
+        for j in range(n):
+            total += exp(x[i] + entry(self, 2 * edge, i, j) + y[j] - top)
+    for i in range(n):
+        for j in range(n):
+            p = exp(x[i] + entry(self, 2 * edge, i, j) + y[j] - top) / total
             if not self.is_potts:
                 counts[i * n + j] += weight * p
             elif i == j:
                 counts[0] += weight * p
-    return log_z
+    return top + log(total)

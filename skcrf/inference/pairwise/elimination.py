@@ -10,20 +10,21 @@ from skcrf._utils.typing import Floats, Ints
 from skcrf.inference.factor_graph._passes import Passes
 from skcrf.inference.factor_graph.storage import Arrays
 from skcrf.inference.factor_graph.tables import FREE
+from skcrf.inference.factor_graph.triangulation import Triangulation
 from skcrf.inference.pairwise.groups import GroupFactors
 from skcrf.inference.pairwise.scores import Scores, full_tables
 
 
 class Factors:
-    """Some graphs of a batch as one factor graph, whose first variables are the batch's nodes.
+    """Some graphs of a batch as one factor graph, whose first variables are their nodes.
 
     The factors are those of the nodes, then those of the edges, then the groups' final factors and
     links. Their tables lie in one vector in the same order, and a shared table is there once.
 
     Parameters
     ----------
-    nodes : int array
-        The nodes of these graphs. The batch's other nodes are in no factor.
+    nodes : int array of shape (n_nodes,)
+        The graphs' nodes in the batch. The other parameters number them from 0.
     edges : int array of shape (n_edges, 2)
     table_of_edge : int array of shape (n_edges,)
         Each edge's table in the batch.
@@ -34,16 +35,17 @@ class Factors:
         self.nodes = nodes
         self._groups = groups
         self._tables, place_of_edge = np.unique(table_of_edge, return_inverse=True)
-        scopes = nodes, edges, groups.finals, groups.links
+        node_scopes = np.arange(len(nodes))
+        scopes = node_scopes, edges, groups.finals, groups.links
         n_factors = list(map(len, scopes))
         self._starts = offsets_of(np.repeat([1, 2, 2, 3], n_factors))
         self._variables = np.concatenate(scopes, axis=None, dtype=np.intp)
 
         # The vector is cut where the edges' tables, the final table and the links' table start.
         n = groups.sizes[0]
-        self._cuts = n * np.cumsum([groups.n_nodes, n * len(self._tables), groups.n_states])
+        self._cuts = n * np.cumsum([len(nodes), n * len(self._tables), groups.n_states])
         edge_offsets = self._cuts[0] + n * n * place_of_edge
-        self._offsets = np.r_[n * nodes, edge_offsets, self._cuts[1:].repeat(n_factors[2:])]
+        self._offsets = np.r_[n * node_scopes, edge_offsets, self._cuts[1:].repeat(n_factors[2:])]
 
     def arrays(self, scores: Scores) -> Arrays:
         """Return the factor graph, with its tables taken from the scores of the batch."""
@@ -52,25 +54,26 @@ class Factors:
             raise ValueError(f"The scores must have the {n_labels} labels that were planned for.")
         link, final = self._groups.tables(scores.rewards)
         pairs = full_tables(scores.tables[self._tables], n_labels)
-        values = np.concatenate([scores.unary, pairs, final, link], None, dtype=float)
+        values = np.concatenate([scores.unary[self.nodes], pairs, final, link], None, dtype=float)
         return Arrays(self._groups.sizes, self._starts, self._variables, self._offsets, values)
 
     def gradient(self, scores: Scores, counts: Floats) -> Scores:
         """Turn a gradient by the values of `arrays` into one by the scores of the batch."""
         n = len(scores.rewards)
         of_nodes, of_edges, of_finals, _ = np.split(counts, self._cuts)
+        unary = np.zeros(scores.unary.shape)
+        unary[self.nodes] = of_nodes.reshape(-1, n)
         tables = np.zeros(scores.tables.shape)
         pairs = of_edges.reshape(-1, n, n)
         tables[self._tables] = pairs.trace(axis1=1, axis2=2) if tables.ndim == 1 else pairs
-        return Scores(of_nodes.reshape(-1, n), tables, of_finals.reshape(-1, n).diagonal())
+        return Scores(unary, tables, of_finals.reshape(-1, n).diagonal())
 
 
 class JunctionTrees(NamedTuple):
-    """The planned graphs of a batch. Each has its own range of the cliques."""
+    """The planned graphs of a batch. Each has its own range of the cliques of `tree`."""
 
     factors: Factors
-    members: Ints  # These two are as in a `Triangulation`.
-    shapes: Ints
+    tree: Triangulation
     graph_cliques: Ints  # (n_graphs + 1,) where each range starts; other graphs have empty ones
 
     def expected_counts(self, scores: Scores, weights: Floats) -> tuple[Floats, Scores]:
@@ -81,13 +84,12 @@ class JunctionTrees(NamedTuple):
         return log_partition, self.factors.gradient(scores, counts)
 
     def decode(self, scores: Scores) -> Ints:
-        """Return each graph's best labelling, and -1 for the nodes of the other graphs."""
+        """Return the labels of ``factors.nodes`` in each graph's best labelling."""
         arrays = self.factors.arrays(scores)
-        states = np.full_like(arrays.sizes, -1)
+        states = np.zeros_like(arrays.sizes)
         self._passes(arrays).decode_each(self.graph_cliques, states)
-        return states[: len(scores.unary)]
+        return states[: len(self.factors.nodes)]
 
     def _passes(self, arrays: Arrays) -> Passes:
         all_factors = np.arange(len(arrays.offsets), dtype=np.intp)
-        states = np.full_like(arrays.sizes, FREE)
-        return Passes(_simd.lanes, arrays, states, all_factors, self.members, self.shapes)
+        return Passes(_simd.lanes, arrays, np.full_like(arrays.sizes, FREE), all_factors, self.tree)

@@ -1,11 +1,9 @@
 """The structure of a batch of graphs: its core, its reweighting, and the order of its messages.
 
 Edge e has two *arcs*, one for each direction: 2 * e and 2 * e + 1. Arc a leads from node
-``senders[a]`` to node ``senders[a ^ 1]``. A *membership* is one node's place in one group. There is
-a *message* for each arc, and after those, one from the group of each membership to its member.
-
-The *core* is what is left when leaves are removed until none is left, if no member of a group is
-ever removed. The rest of a graph is trees, which hang on the core or stand alone.
+``ends[a]`` to node ``ends[a ^ 1]``. A *membership* is one node's place in one group. The *core* is
+what is left when leaves are removed until none is left, if no member of a group is ever removed.
+The rest of a graph is trees, which hang on the core or stand alone.
 
 Tree-reweighted inference needs the *appearance* of each edge: the chance that it is in a random
 forest. Rank the nodes of the core at random, and join each to its best neighbour if that neighbour
@@ -28,15 +26,12 @@ from itertools import chain
 
 import numpy as np
 
-from skcrf._data.ragged import offsets_of, take_ranges
+from skcrf._data.ragged import offsets_of
 from skcrf._utils.typing import Floats, Ints
 from skcrf.inference.factor_graph._scopes import colour
-from skcrf.inference.pairwise._peeling import peel
+from skcrf.inference.pairwise._structure import distinct, fill_slots, make_chunks, peel, sort_by
 from skcrf.inference.pairwise.elimination import JunctionTrees
 from skcrf.inference.pairwise.groups import flatten
-
-CHUNK_SLOTS = 64
-MOST_APPEARANCE = 1.7  # A node is damped so that its step times its total appearance is no more.
 
 
 class Graphs:
@@ -61,22 +56,23 @@ class Graphs:
         The number of nodes in each graph.
     edge_offsets, group_offsets : ndarrays of shape (n_graphs + 1,)
         Where each graph starts among the edges, and among the groups.
-    senders : ndarray of shape (n_messages,)
-        The node that sends each message. For that of a group, it is the member.
-    inlets, node_inlets : ndarrays of shapes (n_messages,) and (n_nodes + 1,)
-        The messages, sorted by the node that receives them.
+    arcs, node_arcs : ndarrays of shapes (2 * n_edges,) and (n_nodes + 1,)
+        The arcs, sorted by the node that they leave.
     members, member_offsets : ndarrays of shapes (n_memberships,) and (n_groups + 1,)
         The node of each membership, group after group.
     group_of : ndarray of shape (n_memberships,)
+    memberships, node_memberships : ndarrays of shapes (n_memberships,) and (n_nodes + 1,)
+        The memberships, sorted by their node.
     peeled : ndarray
         The nodes outside the core, each before its parent.
     upward : ndarray of shape (n_nodes,)
         The arc to each of those nodes' parent, and -1 for a root or a node of the core.
-    core_degree : ndarray of shape (n_nodes,)
-        The number of each node's edges within the core, plus the number of its groups.
     is_core_edge : ndarray of shape (n_edges,)
-    appearance : ndarray of shape (n_messages,)
-        That of each message's edge or group.
+    n_core_edges, core_degree : ndarrays of shape (n_nodes,)
+        The number of each node's edges within the core, and that plus the number of its groups.
+    appearance : ndarray of shape (n_edges,)
+    group_appearance : ndarray of shape (n_memberships,)
+        The appearance of each membership's group.
     table_of_edge : ndarray of shape (n_edges,)
     edge_of_table : ndarray of shape (n_tables,)
         An edge whose scores each table holds.
@@ -109,13 +105,15 @@ class Graphs:
         self.drop_plan()
 
     def _index_edges(self, edges: Ints) -> None:
-        self.edges = np.asarray(edges, dtype=np.int64).reshape(-1, 2)
+        self.ends = np.array(edges, dtype=np.int64).ravel()
+        self.edges = self.ends.reshape(-1, 2)
         graph, other_graph = self.offsets.searchsorted(self.edges, side="right").T - 1
         is_outside = (graph != other_graph) | (graph < 0) | (graph >= self.n_graphs)
         is_loop = np.equal(*self.edges.T)
         if (is_outside | is_loop).any() or (np.diff(graph) < 0).any():
             raise ValueError("Each edge must join two nodes of one graph, graph after graph.")
         self.edge_offsets = offsets_of(np.bincount(graph, minlength=self.n_graphs))
+        self.node_arcs, self.arcs = sort_by(self.ends, self.n_nodes)
 
     def _index_groups(self, groups: Sequence[Sequence[Ints]]) -> None:
         self.groups = groups
@@ -129,41 +127,35 @@ class Graphs:
         if is_outside.any() or is_unordered.any() or (group_sizes < 2).any():
             raise ValueError("Each group must have two or more nodes of its graph, in order.")
         self.members = members + self.offsets[graph]
+        self.node_memberships, self.memberships = sort_by(self.members, self.n_nodes)
 
     def _find_core(self) -> None:
-        self.senders = np.append(self.edges, self.members)
-        receivers = np.append(self.edges.take([1, 0], axis=1), self.members)
-        self.inlets = receivers.argsort(kind="stable")
-        self.node_inlets = offsets_of(np.bincount(receivers, minlength=self.n_nodes))
-        is_member = np.bincount(self.members, minlength=self.n_nodes) > 0
-        peeled, self.upward, self.core_degree = peel(self, is_member)
-        # One graph at a time, the messages stay in the cache.
-        self.peeled = peeled[self.offsets.searchsorted(peeled, "right").argsort(kind="stable")]
+        n_groups = np.diff(self.node_memberships)
+        self.peeled, self.upward, self.n_core_edges = peel(self, n_groups)
+        self.core_degree = self.n_core_edges + n_groups
         self.is_forest = np.diff(offsets_of(self.core_degree)[self.offsets]) == 0
 
     def _reweight(self) -> None:
         first, second = self.core_degree[self.edges].T
         self.is_core_edge = first * second > 0
-        of_edges = np.where(self.is_core_edge, 1 / (first + 1) + 1 / (second + 1), 1)
+        self.appearance = np.where(self.is_core_edge, 1 / (first + 1) + 1 / (second + 1), 1)
         m = np.diff(self.member_offsets)
         greatest = np.maximum.reduceat(self.core_degree[self.members], self.member_offsets[:-1])
-        of_groups = m / (m - 1) / (greatest + 1)
-        self.appearance = np.append(of_edges.repeat(2), of_groups.repeat(m))
+        self.group_appearance = np.repeat(m / (m - 1) / (greatest + 1), m)
 
     def _share_tables(self, kinds: Ints) -> None:
         """The kernels divide a table by the appearance, so edges must also agree in that."""
-        of_edges = self.appearance[: self.edges.size : 2]
-        appearances = np.unique(of_edges)
-        keys = np.asarray(kinds, np.int64) * len(appearances) + appearances.searchsorted(of_edges)
-        self.edge_of_table, self.table_of_edge = distinct(keys)
+        examples, appearance_numbers = distinct(self.appearance.view(np.uint64))
+        keys = np.asarray(kinds, np.int64) * len(examples) + appearance_numbers
+        self.edge_of_table, self.table_of_edge = distinct(keys.view(np.uint64))
 
     @cached_property
     def chunks(self) -> "Chunks":
         return Chunks(self)
 
     def new_messages(self, n_labels: int) -> Floats:
-        """Return messages that say nothing."""
-        return np.zeros((len(self.senders), n_labels))
+        """Return messages that say nothing: one for each arc, and then for each membership."""
+        return np.zeros((len(self.ends) + len(self.members), n_labels))
 
     def edges_of(self, graph: int) -> Ints:
         """Return one graph's edges, with its nodes numbered from 0."""
@@ -181,87 +173,43 @@ class Chunks:
 
     No two nodes of one *colour* share an edge or a group. A graph's nodes are sorted by colour, and
     each colour is cut into *chunks*, which are the units of work. A chunk has a *slot* for each
-    message that its nodes send within the core, and for each that they get from a group, node after
-    node. Colours, chunks and slots are numbered through the batch.
+    message that its nodes send within the core, node after node, and then spare slots up to a whole
+    number of vectors.
 
     Attributes
     ----------
     nodes : ndarray of shape (n_core_nodes,)
         The nodes of the core, in that order.
-    graph_colours, graph_slots, colour_chunks, chunk_nodes, node_slots : ndarrays
-        Offsets.
-    messages : ndarray of shape (n_slots,)
-        The message of each slot.
+    degrees : ndarray of shape (n_core_nodes,)
+        The number of slots that each of them has.
+    graph_colours, graph_chunks, colour_chunks, chunk_nodes, chunk_slots : ndarrays
+        Offsets. Colours, like the rest, are numbered through the batch.
+    slot_arcs : ndarray of shape (n_slots,)
+        The arc of each slot, or -1 for a spare one.
     reverse : ndarray of shape (n_slots,)
-        The slot of the message that comes in along the same edge. A group's slot names itself.
-    tables : ndarray of shape (n_slots,)
-        Twice the number of the edge's table, plus 1 if its second node sends; negative for a group.
-    appearances : ndarray of shape (n_slots,)
-    receive : scipy.sparse.csr_array of shape (n_core_nodes, n_slots)
-        It adds up the messages that come in to each node, times their appearances.
-    totals, steps : ndarrays of shape (n_core_nodes,)
-        The sum of the appearances at each node, and its damping, which `_cycles.pyx` describes.
+        The slot of the opposite arc, counted within the graph.
     neighbours, chunk_neighbours : ndarrays
-        The chunks that each chunk shares an edge with.
+        The chunks that each chunk shares an edge with, counted within the graph.
     """
 
     def __init__(self, graphs: Graphs) -> None:
-        self._cut(graphs)
-        self._fill_slots(graphs)
-        self._find_neighbours()
-
-    def _cut(self, graphs: Graphs) -> None:
         nodes = np.flatnonzero(graphs.core_degree)
-        # No graph has more colours than nodes, so its first node's number sets its colours apart.
-        colours = (_colours(graphs) + graphs.offsets[:-1].repeat(graphs.sizes))[nodes]
-        sizes = np.bincount(colours)
-        colour_nodes = offsets_of(sizes[sizes > 0])
-        self.graph_colours = np.flatnonzero(sizes).searchsorted(graphs.offsets)
-        self.nodes = nodes[colours.argsort(kind="stable")]
-        self.node_slots = offsets_of(graphs.core_degree[self.nodes])
-        self.graph_slots = self.node_slots[colour_nodes[self.graph_colours]]
+        colours = _colours(graphs)[nodes]
+        graph = np.arange(graphs.n_graphs).repeat(graphs.sizes)[nodes]
+        n_colours = np.zeros(graphs.n_graphs, np.int64)
+        np.maximum.at(n_colours, graph, colours + 1)
+        self.graph_colours = offsets_of(n_colours)
+        colour_nodes, order = sort_by(self.graph_colours[graph] + colours, self.graph_colours[-1])
+        self.nodes = nodes[order]
+        self.degrees = graphs.n_core_edges[self.nodes]
 
-        # A chunk starts with each colour, and at each node whose first slot is in a new run of
-        # `CHUNK_SLOTS`, counted from the colour's start.
-        colour_starts = self.node_slots[colour_nodes[:-1]].repeat(np.diff(colour_nodes))
-        runs = (self.node_slots[:-1] - colour_starts) // CHUNK_SLOTS
-        self.chunk_nodes = np.union1d(colour_nodes, np.flatnonzero(np.diff(runs)) + 1)
-        self.colour_chunks = self.chunk_nodes.searchsorted(colour_nodes)
-
-    def _fill_slots(self, graphs: Graphs) -> None:
-        from scipy.sparse import csr_array
-
-        inlets = graphs.inlets[take_ranges(graphs.node_inlets, self.nodes)[0]]
-        inlets = inlets[(graphs.core_degree > 0)[graphs.senders[inlets]]]
-        is_arc = inlets < graphs.edges.size
-        self.messages = inlets ^ is_arc
-        slot_of = np.empty_like(graphs.senders)
-        slot_of[self.messages] = np.arange(len(inlets))
-        self.reverse = slot_of[inlets]
-        table_of_edge = np.append(graphs.table_of_edge, -1)  # The groups get the last.
-        self.tables = 2 * table_of_edge.take(inlets >> 1, mode="clip") + (self.messages & 1)
-        self.appearances = graphs.appearance[inlets]
-        self.receive = csr_array((self.appearances, self.reverse, self.node_slots))
-        self.totals = np.add.reduceat(self.appearances, self.node_slots[:-1])
-        self.steps = np.minimum(1, MOST_APPEARANCE / self.totals)
-
-    def _find_neighbours(self) -> None:
-        from scipy.sparse import csr_array
-
-        chunk_slots = self.node_slots[self.chunk_nodes]
-        chunk_of = np.arange(len(chunk_slots) - 1).repeat(np.diff(chunk_slots))
-        links = csr_array((np.ones(len(chunk_of), bool), chunk_of[self.reverse], chunk_slots))
-        links.sum_duplicates()
-        self.chunk_neighbours = links.indptr.astype(np.int64)
-        self.neighbours = links.indices.astype(np.int64)
-
-
-def distinct(keys: Ints | Floats) -> tuple[Ints, Ints]:
-    """Return an item with each different key, and for each item the number of its key."""
-    values, numbers = np.unique(keys, return_inverse=True)
-    examples = np.empty(len(values), np.int64)
-    examples[numbers] = np.arange(len(keys))  # To ask for the first ones would take a slower sort.
-    return examples, numbers
+        self.colour_chunks, self.chunk_nodes, self.chunk_slots = make_chunks(
+            colour_nodes, self.degrees
+        )
+        self.graph_chunks = self.colour_chunks[self.graph_colours]
+        self.slot_arcs, self.reverse, self.chunk_neighbours, self.neighbours = fill_slots(
+            graphs, self
+        )
 
 
 def _colours(graphs: Graphs) -> Ints:

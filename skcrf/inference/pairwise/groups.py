@@ -30,7 +30,6 @@ class GroupFactors:
 
     Attributes
     ----------
-    n_nodes : int
     n_states : int
         The number of states of a tracker.
     sizes : ndarray of shape (n_nodes + n_trackers,)
@@ -47,7 +46,6 @@ class GroupFactors:
         inner = np.delete(np.arange(len(members)), [offsets[:-1], lasts])
         trackers = members.copy()
         trackers[inner] = n_nodes + np.arange(len(inner))
-        self.n_nodes = n_nodes
         self.n_states = n_labels + (n_labels > 1)  # With one label, members cannot differ.
         self.sizes = np.array([n_labels, self.n_states], np.intp).repeat([n_nodes, len(inner)])
         self.links = np.array([trackers[inner - 1], members[inner], trackers[inner]]).T

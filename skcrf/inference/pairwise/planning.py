@@ -11,7 +11,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from skcrf._data.ragged import offsets_of
+from skcrf._data.ragged import offsets_of, ranges
 from skcrf.inference.factor_graph.triangulation import Triangulation, triangulate_edges
 from skcrf.inference.pairwise.elimination import Factors, JunctionTrees
 from skcrf.inference.pairwise.graphs import Graphs
@@ -54,7 +54,7 @@ class Planner:
         return min(self._per_node * n_nodes, MAX_ENTRIES)
 
     def _triangulate(self, graphs: Graphs, graph: int) -> Triangulation | None:
-        """Return a junction tree of one graph, if it is narrow."""
+        """Return a junction tree of one graph, with a clique for each variable, if it is narrow."""
         n_nodes = int(graphs.sizes[graph])
         edges = graphs.edges_of(graph)
         groups = graphs.groups[graph]
@@ -66,36 +66,59 @@ class Planner:
                 sizes = factors.sizes
                 edges = np.vstack([edges, factors.edges])
             most = self._most_entries(n_nodes)
-            # A limit of 0 bytes asks for the smallest tree. Merging would change its entries, and
-            # so the graphs on which a saved model is exact.
-            tree = triangulate_edges(sizes, edges, "marginals", 0, most, merge=False)
+            # A limit of 0 bytes asks for the smallest tree. Without merging, each variable has a
+            # clique of its own, on which `_join` relies.
+            tree = triangulate_edges(sizes, edges, "marginals", 0, merge=False, most_entries=most)
             self._trees[key] = tree if tree.entries <= most else None
         return self._trees[key]
 
+    def _factors(self, graphs: Graphs, planned: list[int]) -> Factors:
+        """Return the planned graphs as one factor graph."""
+        has_node = graphs.is_planned.repeat(graphs.sizes)
+        has_edge = graphs.is_planned.repeat(np.diff(graphs.edge_offsets))
+        nodes = np.flatnonzero(has_node)
+        variable_of_node = has_node.cumsum() - 1
+        groups = [
+            variable_of_node[graphs.offsets[graph] + group]
+            for graph in planned
+            for group in graphs.groups[graph]
+        ]
+        return Factors(
+            nodes,
+            variable_of_node[graphs.edges[has_edge]],
+            graphs.table_of_edge[has_edge],
+            GroupFactors(len(nodes), self._n_labels, groups),
+        )
+
     def _join(self, graphs: Graphs, trees: dict[int, Triangulation]) -> JunctionTrees:
         """Put the graphs' trees one after another, in a form that one call of the kernel takes."""
-        members = []
-        groups = []
-        n_cliques = np.zeros(graphs.n_graphs, np.intp)
-        first_tracker = graphs.n_nodes  # The trackers of all graphs follow the nodes of the batch.
-        for graph, tree in trees.items():
-            first_node = graphs.offsets[graph]
-            n_nodes = graphs.sizes[graph]
-            shifts = np.where(tree.members < n_nodes, first_node, first_tracker - n_nodes)
-            members.append(tree.members + shifts)
-            groups += [first_node + group for group in graphs.groups[graph]]
-            n_cliques[graph] = len(tree.shapes)  # Each variable has one.
-            first_tracker += n_cliques[graph] - n_nodes
+        members, bounds, widths, entries, n_bytes = zip(*trees.values(), strict=True)
+        n_members = list(map(len, members))
+        n_cliques = list(map(len, bounds))
+        clique_offsets = offsets_of(n_cliques)
+        first_cliques = clique_offsets[:-1]
 
-        has_edge = graphs.is_planned.repeat(np.diff(graphs.edge_offsets))
-        factors = Factors(
-            np.flatnonzero(graphs.is_planned.repeat(graphs.sizes)),
-            graphs.edges[has_edge],
-            graphs.table_of_edge[has_edge],
-            GroupFactors(graphs.n_nodes, self._n_labels, groups),
+        # Each variable has a clique, so adding a graph's first clique numbers the variables graph
+        # after graph. The factor graph has the nodes of all graphs first, and then all trackers.
+        variables = np.hstack(members) + first_cliques.repeat(n_members)
+        is_tracker = np.ones(clique_offsets[-1], dtype=bool)
+        is_tracker[ranges(first_cliques, graphs.sizes[graphs.is_planned])] = False
+        # The first sort lists the nodes and then the trackers, each in their old order. The second
+        # inverts that list, to give each variable's place in it.
+        new_numbers = is_tracker.argsort(kind="stable").argsort(kind="stable")
+
+        # A clique's first three bounds are places among the members, and the last is its parent.
+        cliques = np.vstack(bounds)
+        cliques[:, :3] += offsets_of(n_members)[:-1].repeat(n_cliques)[:, None]
+        cliques[:, 3] += first_cliques.repeat(n_cliques) * (cliques[:, 3] >= 0)
+
+        # Each graph of the batch gets a range of cliques, which is empty unless it is planned.
+        n_planned_before = offsets_of(graphs.is_planned.astype(np.intp))
+        return JunctionTrees(
+            self._factors(graphs, list(trees)),
+            Triangulation(new_numbers[variables], cliques, max(widths), sum(entries), max(n_bytes)),
+            clique_offsets[n_planned_before],
         )
-        shapes = [tree.shapes for tree in trees.values()]
-        return JunctionTrees(factors, np.hstack(members), np.vstack(shapes), offsets_of(n_cliques))
 
 
 class JointPlanner(Planner):

@@ -4,8 +4,6 @@
  * A turn has several stages, and each is a loop over all the chunk's slots. The rounds of such a
  * loop do not wait for each other, so the CPU overlaps them. */
 
-#include "log.h"
-
 INLINE vec ISA(vabs)(vec x) { return vmax(x, -x); }
 
 /* Return the size of a change to a value: absolute for a small value, and relative for a large. */
@@ -22,26 +20,59 @@ INLINE vec ISA(total)(vec x) {
     return x;
 }
 
+/* Return log(x) of a positive normal number. Write x = 2^k m, with m from sqrt(1/2) to sqrt(2), and
+ * s = (m - 1) / (m + 1). Then log x = k log 2 + 2 (s + s^3 / 3 + s^5 / 5 + ...).
+ *
+ * Adding the bits of 1 less those of sqrt(1/2) leaves k, plus the bias, in the exponent's field.
+ * That integer becomes a real when it is put in the lowest bits of 2^52, or of 2^23 for a float,
+ * and that number is taken off again. The series is summed in parts that can overlap. */
+INLINE vec ISA(vlog)(vec x) {
+#if LANES == 1
+    return (real)log(x);
+#elif !defined(SKCRF_SINGLE)
+    const uint64_t root_half = 0x3fe6a09e667f3bcd;
+    bits moved = (bits)x + (0x3ff0000000000000 - root_half);
+    vec k = (vec)((moved >> 52) | 0x4330000000000000) - (0x1p52 + 1023);
+    vec m = (vec)((moved & 0xfffffffffffff) + root_half);
+    vec s = (m - 1) / (m + 1);
+    vec z = s * s;
+    vec z2 = z * z;
+    vec z4 = z2 * z2;
+    vec low = (2 + z * (2. / 3)) + z2 * (2. / 5 + z * (2. / 7));
+    vec middle = (2. / 9 + z * (2. / 11)) + z2 * (2. / 13 + z * (2. / 15));
+    return k * 0.6931471805599453 + s * (low + z4 * (middle + z4 * (2. / 17 + z * (2. / 19))));
+#else
+    const uint32_t root_half = 0x3f3504f3;
+    bits moved = (bits)x + (0x3f800000 - root_half);
+    vec k = (vec)((moved >> 23) | 0x4b000000) - (0x1p23f + 127);
+    vec m = (vec)((moved & 0x7fffff) + root_half);
+    vec s = (m - 1) / (m + 1);
+    vec z = s * s;
+    return k * 0.69314718f + s * ((2 + z * (2.f / 3)) + z * z * (2.f / 5 + z * (2.f / 7)));
+#endif
+}
+
 /* Return exp(x), or a floor. Beside a table of a safe spread, a cavity below it adds nothing. */
 INLINE vec ISA(floored_exp)(vec x) { return normal_exp(vmax(x, splat(BY_PRECISION(-54, -370)))); }
 
 /* Exponentiate cavities. The ceiling keeps them finite under messages that are far from settled. */
-static void ISA(exponentiate)(void *cavities, ptrdiff_t size) {
+static void ISA(exponentiate)(const void *logs, void *exps, ptrdiff_t size) {
     vec ceiling = splat(BY_PRECISION(60, 600));
-    for (real *at = cavities; at < (real *)cavities + size; at += LANES)
-        AT(at) = ISA(floored_exp)(vmin(AT(at), ceiling));
+    for (ptrdiff_t at = 0; at < size; at += LANES)
+        AT((real *)exps + at) = ISA(floored_exp)(vmin(AT((real *)logs + at), ceiling));
 }
 
-/* Replace messages by log(ratios), but not where the ratio is 0. Return the greatest change. */
-static double ISA(replace)(void *messages, void *ratios, ptrdiff_t size) {
+/* Replace messages by log(ratios), plus `logs` unless that is NULL. Return the greatest change. */
+static double ISA(replace)(void *messages, const void *logs, void *ratios, ptrdiff_t size) {
+    real *old = messages;
+    real *fresh = ratios;
     vec change = splat(0);
+    for (ptrdiff_t at = 0; at < size; at += LANES) AT(fresh + at) = ISA(vlog)(AT(fresh + at));
     for (ptrdiff_t at = 0; at < size; at += LANES) {
-        int n = lanes_before(size, at);
-        vec ratio = load_part((real *)ratios + at, n);
-        vec old = load_part((real *)messages + at, n);
-        vec message = WHERE(ratio > 0, ISA(vlog)(ratio), old);
-        change = vmax(change, ISA(relative)(message - old, message));
-        store_part((real *)messages + at, message, n);
+        vec message = AT(fresh + at);
+        if (logs) message += AT((real *)logs + at);
+        change = vmax(change, ISA(relative)(message - AT(old + at), message));
+        AT(old + at) = message;
     }
     return lane_max(change);
 }
@@ -51,12 +82,11 @@ static double ISA(replace)(void *messages, void *ratios, ptrdiff_t size) {
  *
  * With two labels and u = `unequal`, a cavity of log odds z >= 0 sends
  * log((1 + u exp(-z)) / (u + exp(-z))), and one of -z sends the opposite. */
-static double ISA(send_odds)(const Core *core, ptrdiff_t first_node, ptrdiff_t stop_node,
-                             void *work) {
-    const int64_t *node_slots = core->node_slots;
-    ptrdiff_t first = node_slots[first_node];
-    ptrdiff_t n_slots = node_slots[stop_node] - first;
+static double ISA(send_odds)(const Core *core, const Chunk *chunk, void *work) {
+    ptrdiff_t first = chunk->first_slot;
+    ptrdiff_t n_slots = chunk->stop_slot - first;
     const int64_t *reverse = core->reverse + first;
+    const int64_t *degrees = core->degrees;
     const real *appearances = (real *)core->appearances + first;
     const real *unequal = (real *)core->unequal + first;
     const real *fields = core->fields;
@@ -70,8 +100,9 @@ static double ISA(send_odds)(const Core *core, ptrdiff_t first_node, ptrdiff_t s
     /* Put the sender's belief in each slot of `cavities`, and the message back in `ratios`. A
      * vector may spill into the next node's slots, which are written afterwards. */
     ptrdiff_t at = 0;
-    for (ptrdiff_t node = first_node; node < stop_node; node++) {
-        ptrdiff_t stop = node_slots[node + 1] - first;
+    ptrdiff_t stop_node = chunk->stop_node;
+    for (ptrdiff_t node = chunk->first_node; node < stop_node; node++) {
+        ptrdiff_t stop = at + degrees[node];
         real sum = 0;
         for (ptrdiff_t slot = at; slot < stop; slot++) {
             ratios[slot] = messages[reverse[slot]];
@@ -87,6 +118,7 @@ static double ISA(send_odds)(const Core *core, ptrdiff_t first_node, ptrdiff_t s
         for (; at < stop; at += LANES) AT(cavities + at) = splat(fields[node] + sum);
         at = stop;
     }
+    for (; at < n_slots; at++) cavities[at] = ratios[at] = 0;
 
     /* Find z and exp(-|z|), and then the ratio whose logarithm is the message. */
     for (at = 0; at < n_slots; at += LANES) {
@@ -96,45 +128,49 @@ static double ISA(send_odds)(const Core *core, ptrdiff_t first_node, ptrdiff_t s
     }
     for (at = 0; at < n_slots; at += LANES) {
         vec z = AT(cavities + at);
-        vec u = load_part(unequal + at, lanes_before(n_slots, at));
-        vec likelier = 1 + u * AT(ratios + at);
-        vec other = u + AT(ratios + at);
+        vec likelier = 1 + AT(unequal + at) * AT(ratios + at);
+        vec other = AT(unequal + at) + AT(ratios + at);
         AT(ratios + at) = WHERE(z > 0, likelier, other) / WHERE(z > 0, other, likelier);
     }
-    double change = ISA(replace)(messages + first, ratios, n_slots);
+    double change = ISA(replace)(messages + first, NULL, ratios, n_slots);
     return change > lag ? change : lag;
 }
 
-/* Write the cavity of each of a node's slots, less the greatest entry of its belief. Return the lag
- * of its `incoming` in each lane. */
-INLINE vec ISA(find_cavities)(const Core *core, ptrdiff_t node, real *belief, real *cavities,
-                              ptrdiff_t width) {
+/* Write the cavity of each slot of a chunk, less the greatest entry of the sender's belief. Return
+ * the number of slots that are not spare, and put the greatest lag of a damped node in `lag`. */
+INLINE ptrdiff_t ISA(find_cavities)(const Core *core, const Chunk *chunk, real *belief,
+                                    real *cavities, real *lag, ptrdiff_t width) {
+    const int64_t *reverse = core->reverse + chunk->first_slot;
+    const real *appearances = (real *)core->appearances + chunk->first_slot;
     const real *messages = core->messages;
-    real *incoming = (real *)core->incoming + node * width;
-    ptrdiff_t first = core->node_slots[node];
-    ptrdiff_t stop = core->node_slots[node + 1];
+    real *incoming = core->incoming;
     vec lags = splat(0);
-    vec tops = splat(-INFINITY);
-    for (ptrdiff_t j = 0; j < width; j += LANES) {
-        vec sum = splat(0);
-        for (ptrdiff_t slot = first; slot < stop; slot++)
-            sum += ((real *)core->appearances)[slot] *
-                   AT(messages + core->reverse[slot] * width + j);
-        if (core->steps[node] < 1) {
-            vec gap = sum - AT(incoming + j);
-            lags = vmax(lags, ISA(relative)(gap, sum));
-            sum = AT(incoming + j) + (real)core->steps[node] * gap;
+    ptrdiff_t slot = 0;
+    for (ptrdiff_t node = chunk->first_node; node < chunk->stop_node; node++) {
+        ptrdiff_t stop = slot + core->degrees[node];
+        vec tops = splat(-INFINITY);
+        for (ptrdiff_t j = 0; j < width; j += LANES) {
+            ptrdiff_t cell = node * width + j;
+            vec sum = core->from_groups ? AT((real *)core->from_groups + cell) : splat(0);
+            for (ptrdiff_t at = slot; at < stop; at++)
+                sum += appearances[at] * AT(messages + reverse[at] * width + j);
+            if (core->steps[node] < 1) {
+                vec gap = sum - AT(incoming + cell);
+                lags = vmax(lags, ISA(relative)(gap, sum));
+                sum = AT(incoming + cell) + (real)core->steps[node] * gap;
+            }
+            AT(incoming + cell) = sum;
+            AT(belief + j) = sum + AT((real *)core->fields + cell);
+            tops = vmax(tops, AT(belief + j));
         }
-        AT(incoming + j) = sum;
-        AT(belief + j) = sum + AT((real *)core->fields + node * width + j);
-        tops = vmax(tops, AT(belief + j));
+        real top = lane_max(tops);
+        for (; slot < stop; slot++)
+            for (ptrdiff_t j = 0; j < width; j += LANES)
+                AT(cavities + slot * width + j) =
+                    AT(belief + j) - top - AT(messages + reverse[slot] * width + j);
     }
-    real top = lane_max(tops);
-    for (ptrdiff_t slot = first; slot < stop; slot++, cavities += width)
-        for (ptrdiff_t j = 0; j < width; j += LANES)
-            AT(cavities + j) =
-                AT(belief + j) - top - AT(messages + core->reverse[slot] * width + j);
-    return lags;
+    *lag = lane_max(lags);
+    return slot;
 }
 
 /* out[j] = sum_i x[i] * exp(entry(i, j)), scaled to a sum of about 1, with 1 in the padding.
@@ -182,6 +218,27 @@ INLINE void ISA(multiply)(const Core *core, ptrdiff_t slot, const real *x, real 
         AT(out + j) = WHERE(AT(is_label + j) > 0, AT(out + j) * scale, splat(1));
 }
 
+/* out[j] = log sum_i exp(cavity[i] + entry(i, j)), less the greatest, for a table of any spread. */
+static void ISA(send_by_logs)(const Core *core, int64_t table, const real *cavity, real *out) {
+    double best = -INFINITY;
+    for (ptrdiff_t j = 0; j < core->n_labels; j++) {
+        double top = -INFINITY;
+        for (ptrdiff_t i = 0; i < core->n_labels; i++) {
+            double term = cavity[i] + table_entry(core, table, i, j);
+            top = term > top ? term : top;
+        }
+        double total = 0;
+        for (ptrdiff_t i = 0; i < core->n_labels; i++) {
+            /* Most terms need no call: the top is 1, and one below exp(-40) is lost beside it. */
+            double term = cavity[i] + table_entry(core, table, i, j) - top;
+            if (term > -40) total += term == 0 ? 1 : exp(term);
+        }
+        out[j] = top + log(total);
+        best = out[j] > best ? out[j] : best;
+    }
+    for (ptrdiff_t j = 0; j < core->width; j++) out[j] = j < core->n_labels ? out[j] - best : 0;
+}
+
 /* Ask for what a slot of the next chunk will read, since a large graph is not in the cache. */
 INLINE void ISA(fetch_slot)(const Core *core, ptrdiff_t slot, ptrdiff_t width) {
     const real *messages = core->messages;
@@ -189,7 +246,7 @@ INLINE void ISA(fetch_slot)(const Core *core, ptrdiff_t slot, ptrdiff_t width) {
         SKCRF_PREFETCH(messages + core->reverse[slot] * width + j);
         SKCRF_PREFETCH(messages + slot * width + j);
     }
-    if (!core->is_potts && core->tables[slot] >= 0) {
+    if (!core->is_potts) {
         ptrdiff_t n_cells = core->n_labels * core->n_labels;
         const real *table = (real *)core->exps + core->tables[slot] * n_cells;
         SKCRF_PREFETCH(table);
@@ -200,41 +257,54 @@ INLINE void ISA(fetch_slot)(const Core *core, ptrdiff_t slot, ptrdiff_t width) {
 /* As `send_odds`, where a row has a score for each label.
  *
  * Rows of a few labels waste less in narrow vectors, so this may be a narrow copy. The stages that
- * treat all entries alike run in the `wide` one. The structure is passed by value, so that the
- * compiler need not read it again after each store. */
-INLINE double ISA(send_rows_of)(Core core, ptrdiff_t first_node, ptrdiff_t stop_node, real *work,
-                                const Kernels *wide, ptrdiff_t width) {
-    ptrdiff_t first = core.node_slots[first_node];
-    ptrdiff_t n_slots = core.node_slots[stop_node] - first;
-    ptrdiff_t size = n_slots * width;
-    real *is_label = work;
+ * treat all entries alike run in the `wide` one. The structures are passed by value, so that the
+ * compiler need not read them again after each store. */
+INLINE double ISA(send_rows_of)(Core core, Chunk chunk, real *work, const Kernels *wide,
+                                ptrdiff_t width) {
+    ptrdiff_t first = chunk.first_slot;
+    ptrdiff_t size = (chunk.stop_slot - first) * width;
+    real *logs = work;
+    real *exps = logs + size;
+    real *ratios = exps + size;
+    real *is_label = ratios + size;
     real *belief = is_label + width;
-    real *ratios = belief + width;
-    real *cavities = ratios + size; /* They come last, since a wide vector may reach past them. */
+    real lag;
     for (ptrdiff_t j = 0; j < width; j++) is_label[j] = j < core.n_labels;
+    ptrdiff_t n_used = ISA(find_cavities)(&core, &chunk, belief, logs, &lag, width);
 
-    vec lags = splat(0);
-    for (ptrdiff_t node = first_node; node < stop_node; node++) {
-        real *own = cavities + (core.node_slots[node] - first) * width;
-        lags = vmax(lags, ISA(find_cavities)(&core, node, belief, own, width));
+    /* The last wide vector may reach into the spare slots, whose messages must stay 0. */
+    ptrdiff_t filled = n_used * width;
+    for (ptrdiff_t at = filled; at < size && at < filled + SKCRF_WIDEST; at += LANES) {
+        AT(logs + at) = splat(0);
+        AT(ratios + at) = splat(1);
     }
-    wide->exponentiate(cavities, size);
-    for (ptrdiff_t at = 0, slot = first; at < size; at += width, slot++) {
-        if (slot + n_slots < core.n_slots) ISA(fetch_slot)(&core, slot + n_slots, width);
-        if (((real *)core.unequal)[slot])
-            ISA(multiply)(&core, slot, cavities + at, ratios + at, is_label, width);
-        else
-            memset(ratios + at, 0, width * sizeof(real));
+    wide->exponentiate(logs, exps, filled);
+
+    /* Leave each message as logs + log(ratios), with 0 or 1 in the part that it does not need. */
+    for (ptrdiff_t slot = 0; slot < n_used; slot++) {
+        ptrdiff_t at = slot * width;
+        ptrdiff_t ahead = chunk.stop_slot + slot;
+        if (ahead < core.n_slots) ISA(fetch_slot)(&core, ahead, width);
+        if (((real *)core.unequal)[first + slot]) {
+            ISA(multiply)(&core, first + slot, exps + at, ratios + at, is_label, width);
+            for (ptrdiff_t j = at; j < at + width; j += LANES) AT(logs + j) = splat(0);
+        } else {
+            ISA(send_by_logs)(&core, core.tables[first + slot], logs + at, exps + at);
+            for (ptrdiff_t j = at; j < at + width; j++) {
+                logs[j] = exps[j];
+                ratios[j] = 1;
+            }
+        }
     }
-    return fmax(lane_max(lags), wide->replace((real *)core.messages + first * width, ratios, size));
+    double change = wide->replace((real *)core.messages + first * width, logs, ratios, filled);
+    return change > lag ? change : lag;
 }
 
 /* A row of one vector is the usual case, and a constant width rids it of the loops over a row. */
-static double ISA(send_rows)(const Core *core, ptrdiff_t first_node, ptrdiff_t stop_node,
-                             void *work, const Kernels *wide) {
-    if (core->width == LANES)
-        return ISA(send_rows_of)(*core, first_node, stop_node, work, wide, LANES);
-    return ISA(send_rows_of)(*core, first_node, stop_node, work, wide, core->width);
+static double ISA(send_rows)(const Core *core, const Chunk *chunk, void *work,
+                             const Kernels *wide) {
+    if (core->width == LANES) return ISA(send_rows_of)(*core, *chunk, work, wide, LANES);
+    return ISA(send_rows_of)(*core, *chunk, work, wide, core->width);
 }
 
 /* Return (now - after) . (now - before) over some rows of the state. It is positive if the latest
@@ -246,7 +316,7 @@ static double ISA(alignment)(const Core *core, ptrdiff_t first, ptrdiff_t stop) 
     ptrdiff_t end = stop * core->width;
     vec total = splat(0);
     for (ptrdiff_t at = first * core->width; at < end; at += LANES) {
-        int n = lanes_before(end, at);
+        int n = end - at < LANES ? end - at : LANES;
         vec x = load_part(now + at, n);
         total += (x - load_part(after + at, n)) * (x - load_part(before + at, n));
     }
@@ -261,7 +331,7 @@ static double ISA(extrapolate)(const Core *core, ptrdiff_t first, ptrdiff_t stop
     ptrdiff_t end = stop * core->width;
     vec change = splat(0);
     for (ptrdiff_t at = first * core->width; at < end; at += LANES) {
-        int n = lanes_before(end, at);
+        int n = end - at < LANES ? end - at : LANES;
         vec x = load_part(now + at, n);
         vec move = (real)momentum * (x - load_part(before + at, n));
         change = vmax(change, ISA(relative)(move, x));
