@@ -5,6 +5,7 @@ It is no zip file, because importing `zipfile` would take a fifth of the tagger'
 
 import os
 import zlib
+from collections.abc import Iterator
 
 SIGNATURE = b"\x89skcrf\r\n"  # A transfer in text mode changes these bytes, and so is noticed.
 CRFSUITE_SIGNATURE = b"lCRF"
@@ -15,6 +16,7 @@ _COMPRESSED_STARTS = b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"]\0\0", b"\x04
 # may have only this many times the bytes of its stream, and an allowance for small files.
 _LARGEST_RATIO = 32
 _ALLOWANCE = 2**20
+_PIECE = 2**14  # bytes of the stream that are unpacked at a time
 
 
 class NotAModelError(ValueError):
@@ -62,22 +64,33 @@ def compress(payload: bytes) -> bytes:
     return SIGNATURE + stream + _checksum(stream)
 
 
-def decompress(content: bytes) -> bytes:
-    """Undo `compress`, and never give more than a file of this size may contain."""
+def decompress(content: bytes) -> Iterator[bytes]:
+    """Undo `compress` piece by piece, and never give more than a file of this size may contain.
+
+    Fresh memory for the whole payload would take a fifth of the time to open a model.
+    """
     stream = memoryview(content)[len(SIGNATURE) : -4]
     if _checksum(stream) != content[-4:]:
         raise ValueError("It is damaged or cut short, for its checksum is wrong. Copy it again.")
     room = _largest_payload(stream)
-    decompressor = zlib.decompressobj()
-    try:
-        payload = decompressor.decompress(stream, room + 1)
-    except zlib.error as error:
-        raise ValueError(f"Its compressed data are damaged ({error}).") from None
-    if len(payload) > room:
-        raise ValueError(f"It unpacks to over {_LARGEST_RATIO} times its size, as no model does.")
+    # Without its header and trailer, zlib does not work out a second checksum of its own.
+    stream = stream[2:-4]
+    decompressor = zlib.decompressobj(-zlib.MAX_WBITS)
+    for start in range(0, len(stream), _PIECE):
+        try:
+            piece = decompressor.decompress(stream[start : start + _PIECE], room + 1)
+        except zlib.error as error:
+            raise ValueError(f"Its compressed data are damaged ({error}).") from None
+        room -= len(piece)
+        if room < 0:
+            raise ValueError(
+                f"It unpacks to over {_LARGEST_RATIO} times its size, as no model does."
+            )
+        if decompressor.unused_data:
+            break
+        yield piece
     if not decompressor.eof or decompressor.unused_data:
         raise ValueError("Its compressed data do not end where the file does.")
-    return payload
 
 
 def _largest_payload(stream: bytes | memoryview) -> int:

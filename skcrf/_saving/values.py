@@ -13,13 +13,11 @@ JSON's own values stand for themselves. Any other is an object with one key, whi
 =============================  ==============================================================
 """
 
-import io
 import json
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import TypeVar
@@ -43,13 +41,14 @@ _LAST_CODE_POINT = 0x10FFFF
 _FOR_FIT_ONLY = "TokenFeaturizer", "gazetteers"
 
 
-@dataclass
 class SavedEstimator:
     """An estimator as a file holds it: the name of its class, and its state."""
 
-    kind: str
-    state: State
-    steps: Sequence[object] | None = None  # `Tagger` sets a Pipeline's, for `flat_steps` to find.
+    steps: Sequence[object]  # `Tagger` sets a Pipeline's, for `flat_steps` to find.
+
+    def __init__(self, kind: str, state: State) -> None:
+        self.kind = kind
+        self.state = state
 
     def checked_steps(self, step_type: type) -> Sequence[object]:
         """Return the named steps of a Pipeline. Each is a `step_type`, or does nothing."""
@@ -146,16 +145,28 @@ def _payload(document: object, arrays: list[bytes]) -> bytes:
     return b"".join([line.encode("utf-8", "surrogatepass"), b"\n", *arrays])
 
 
-def decode(payload: bytes, build: Callable[[SavedEstimator], Built]) -> Built:
+def _parsed(line: bytes | bytearray) -> object:
+    return json.loads(line.decode("utf-8", "surrogatepass"))
+
+
+def decode(payload: Iterator[bytes], build: Callable[[SavedEstimator], Built]) -> Built:
     """Undo `encode`, with `build` for each estimator, inner ones first. Trust nothing."""
-    reader = _Reader(payload, build)
-    match reader.document:
+    line = bytearray()
+    for piece in payload:
+        part, newline, unread = piece.partition(b"\n")
+        line += part
+        if newline:
+            break
+    else:
+        raise ValueError("It holds something other than one model.")
+    reader = _Reader(unread, payload, build)
+    match _parsed(line):
         case {"skcrf_format": version, **rest}:
             check_version(version, "file")  # A later format may have laid the rest out anew.
             match rest:
                 case {"model": {"part": [str(kind), dict(state)]}}:
                     model = build(reader.estimator(kind, state))
-                    if not reader.unread:
+                    if not (reader.unread or any(payload)):
                         return model
     raise ValueError("It holds something other than one model.")
 
@@ -172,10 +183,11 @@ def refusing_file(name: str) -> Iterator[None]:
 class _Reader:
     """Rebuilds values. Each array uses up its bytes, so they never add up to more than there is."""
 
-    def __init__(self, payload: bytes, build: Callable[[SavedEstimator], object]) -> None:
-        line = io.BytesIO(payload).readline()
-        self.document = json.loads(line.decode("utf-8", "surrogatepass"))
-        self.unread = memoryview(payload)[len(line) :]  # the bytes of the arrays that are to come
+    def __init__(
+        self, unread: bytes, later: Iterator[bytes], build: Callable[[SavedEstimator], object]
+    ) -> None:
+        self.unread = memoryview(unread)  # the rest of the payload's current piece
+        self._later = later
         self._build = build
 
     def estimator(self, kind: str, state: State) -> SavedEstimator:
@@ -230,9 +242,15 @@ class _Reader:
         """Take an array from the start of the unread bytes."""
         dtype = np.dtype(f"<{code}")
         n_bytes = _size(shape) * dtype.itemsize
-        if n_bytes > len(self.unread):
-            raise ValueError(f"It has no room for an array of shape {shape}.")
-        octets: NDArray[np.uint8] = np.array(self.unread[:n_bytes])
+        pieces = []
+        while n_bytes > len(self.unread):
+            pieces.append(self.unread)
+            n_bytes -= len(self.unread)
+            piece = next(self._later, None)
+            if piece is None:
+                raise ValueError(f"It has no room for an array of shape {shape}.")
+            self.unread = memoryview(piece)
+        octets: NDArray[np.uint8] = np.concatenate([*pieces, self.unread[:n_bytes]])
         self.unread = self.unread[n_bytes:]
         if dtype.kind in "iu":  # `encode` wrote every entry's first byte, then every second one.
             octets = np.column_stack(np.split(octets, dtype.itemsize)).ravel()
@@ -245,8 +263,8 @@ class _Reader:
 
 def _read(payload: NDArray[np.generic], build: Callable[[SavedEstimator], object]) -> object:
     """Return a value that has a payload of its own."""
-    reader = _Reader(payload.tobytes(), build)
-    return reader.value(reader.document)
+    line, _, arrays = payload.tobytes().partition(b"\n")
+    return _Reader(arrays, iter(()), build).value(_parsed(line))
 
 
 def _is_short(numbers: range) -> bool:
