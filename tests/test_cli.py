@@ -414,7 +414,7 @@ def test_advice_about_the_form_of_a_file_works(run, tmp_path):
     assert skcrf.load("new").predict([["in", "New York"]]) == [["O", "B-LOC"]]
 
     (tmp_path / "columns.json").write_bytes(CONLL.encode())
-    assert "pass --format conll" in run("tag ner columns.json")[2]
+    assert "--format conll for columns" in run("tag ner columns.json")[2]
     assert run("tag ner columns.json --format conll") == run("tag ner", CONLL)
 
     assert "Leave out --label" in run("tag pos --label upos,feats", CONLLU)[2]

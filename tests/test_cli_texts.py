@@ -64,7 +64,7 @@ def test_training_on_brat_and_on_standard_input(run, tmp_path):
     assert "1 texts, 1 spans and 1 types. The first is 'Oslo'" in run("train brat -o new")[2]
     assert "Texts without a mistake: 1.0000" in run("evaluate new brat")[1]
     text = as_lines(export("prodigy"))
-    [flags] = re.findall(r"use (--format \w+)", run("train - -o new", text)[2])
+    [flags] = re.findall(r"wrote it, use (--format \w+)", run("train - -o new", text)[2])
     assert run(f"train - -o new -q {flags}", text) == (0, "", "")
 
 
