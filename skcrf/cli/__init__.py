@@ -1,6 +1,7 @@
 """The ``skcrf`` command: its options, and how it reports errors."""
 
 import argparse
+import atexit
 import gc
 import re
 import sys
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args([re.sub(r"^(-\d+,)", r"\1 ", word) for word in words])
     if argv is None:  # The process is ours. Its modules and rows are many, and are no garbage.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # Python would otherwise search them all as it ends.
     with redirect_stderr(Log(sys.stderr)), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
