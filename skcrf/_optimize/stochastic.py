@@ -44,12 +44,13 @@ class Batches(Protocol):
         """Return the batch's mistakes, and the direction in which they get worse."""
 
 
-def head_start(problem: Problem, batches: Batches, weights: Floats, rates: Floats) -> None:
-    """Move the weights by a short run of AdaGrad, for another solver to go on from.
+def head_start(problem: Problem, batches: Batches, start: Floats, rates: Floats) -> Floats:
+    """Return the weights after a short run of AdaGrad, for another solver to go on from.
 
     It costs an epoch or a few, and spares L-BFGS the ten to twenty passes in which the curvature
     changes too fast to be learned.
     """
+    weights = start.copy()  # The start may also be the penalty's anchor.
     # Steps are at their full rate only once the gradients add up to those of a few mistakes.
     squares = np.full(len(rates), (8 * problem.sample_curvature) ** 2)
     rng = np.random.default_rng(0)  # The solver is to take the same steps in every run.
@@ -58,6 +59,7 @@ def head_start(problem: Problem, batches: Batches, weights: Floats, rates: Float
         for batch in rng.permutation(batches.n_batches).tolist():
             gradient = batches.batch_gradient(weights, batch)
             _move(problem, batches, weights, gradient, rates, squares)
+    return weights
 
 
 class AdaptiveSGD:

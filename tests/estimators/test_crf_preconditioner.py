@@ -153,6 +153,17 @@ def test_correlated_numbers_take_fewer_iterations(monkeypatch, form, fit_interce
     assert fast.n_iter_ < plain.n_iter_
 
 
+def test_partial_fit_has_the_same_optima(monkeypatch):
+    X, y = words()
+    objectives = []
+    for least_work in np.inf, 0:
+        monkeypatch.setattr(hessian, "_LEAST_WORK", least_work)
+        model = CRFClassifier(tol=1e-8)
+        batches = slice(200), slice(200, None)
+        objectives.append([model.partial_fit(X[part], y[part]).objective_ for part in batches])
+    assert objectives[1] == pytest.approx(objectives[0], rel=1e-4)
+
+
 def test_a_search_finds_the_same_scores(monkeypatch):
     search = CRFClassifierCV(c1s=[0, 0.3], c2s=[0.1, 0.3, 1, 3], cv=2, tol=1e-7)
     plain, fast = without_and_with(monkeypatch, search, *words())

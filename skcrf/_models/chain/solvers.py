@@ -69,7 +69,7 @@ class ChainSolver:
         self.n_batches = len(self._batches)
 
     def iterates(self, problem: Problem, start: Floats, is_random: bool = False) -> Iterates:
-        """Solve from `start`, which this may change. One that is 0 or random gets a head start."""
+        """Solve from `start`. One that is 0 or random gets a head start."""
         problem.precision.use_single()
         if self._name == "perceptron":
             # It works in units that make each input about 1, with a step for each duplicate.
@@ -91,7 +91,7 @@ class ChainSolver:
         if self._plan is not None:
             problem = self._plan.offered(problem, self.loss)
             if problem.hessian and (is_random or not start.any()):
-                head_start(problem, self, start, self._first_rates())
+                start = head_start(problem, self, start, self._first_rates())
         return descend_by(self._name, problem, start)
 
     def _first_rates(self) -> Floats:
