@@ -169,6 +169,8 @@ def _from_saved(saved: SavedEstimator) -> BaseEstimator:
     if saved.kind == "SpanTagger" and "tagger_" in state:
         from skcrf.estimators.span_tagger import text_model
 
+        if not all(map(flat_steps, [estimator.tagger_, *estimator.outer_taggers_])):
+            raise damaged("tagger_", "must hold an estimator")
         check_layers(text_model(estimator))
     if lacking := signature(cls).parameters.keys() - vars(estimator).keys():
         raise damaged(min(lacking), "is missing")
