@@ -9,7 +9,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from itertools import chain, repeat, zip_longest
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
@@ -19,7 +19,6 @@ from skcrf._data.ragged import SequenceList, is_ordered, rereadable
 from skcrf._data.spans import Chunk, Span, tags_to_spans
 from skcrf._data.tags import STRICT_SCHEMES
 from skcrf._models.chain.decisions import AT_MOST_ONCE, THRESHOLD
-from skcrf._models.chain.layout import Lattice
 from skcrf._models.chain.prediction import LatticeModel
 from skcrf._saving.state import checked_part, damaged
 from skcrf._text._tokens import in_characters
@@ -203,15 +202,7 @@ def _candidates(
     model = getattr(labeller, "_fitted", labeller)
     if not isinstance(model, LatticeModel):  # A user's own labeller gives only its choice.
         return [(own, []) for own in _token_spans(labeller, X, known, threshold, [])]
-    decoder = model._span_decoder
-
-    def ask(lattice: Lattice) -> Iterable[Candidates]:
-        best: Iterable[list[Span]] = repeat([])
-        if threshold is None:
-            best = decoder.best_spans(lattice, set(), model.by_marginals)
-        return zip(best, decoder.all_spans(lattice, _LEAST_SUMMED), strict=False)
-
-    return model._ask(model.read(cast(Sequences, X)), known, ask)
+    return model.span_candidates(cast(Sequences, X), known, _LEAST_SUMMED, threshold is None)
 
 
 def _token_spans(

@@ -151,7 +151,7 @@ class _ClusterTrainer(ChainTrainer):
 
     def _descend(self, problem: Problem, start: Floats) -> Iterates:
         solver = self.specification.solver
-        if solver == "lbfgs" and (plan := self.parametrization.hessian_plan):
+        if plan := self.parametrization.hessian_plan:
             problem = plan.offered(problem, self._shards)
         return descend_by(solver, problem, start)
 

@@ -191,30 +191,29 @@ class SpanTagger(Wrapper):
         if not isinstance(scheme, str) or scheme not in STRICT_SCHEMES:
             scheme = "bio"
         layers = as_tags(tokenized, given, scheme, self.overlaps)
-        check_some_entity({"O"} | _known_tags(layers[0], weights))
-        layers = [tags for tags in layers if _known_tags(tags, weights) - {"O"}]
+        tag_sets = [_known_tags(tags, weights) for tags in layers]
+        check_some_entity({"O"} | tag_sets[0])
+        outer = [depth for depth in range(1, len(layers)) if tag_sets[depth] - {"O"}]
 
         class_weight = getattr(labeller, "class_weight", None)
 
-        def set_class_weight(own: BaseEstimator, tags: list[list[object]]) -> None:
+        def set_class_weight(own: BaseEstimator, depth: int) -> None:
             """A CRF refuses a weight for a tag that it lacks, but another layer may have that."""
             if isinstance(class_weight, Mapping):
-                foreign = set().union(*(_known_tags(other, weights) for other in layers))
-                foreign -= _known_tags(tags, weights)
+                foreign = set().union(*tag_sets) - tag_sets[depth]
                 own.class_weight = {k: v for k, v in class_weight.items() if k not in foreign}
 
-        innermost, *outer = layers
-        set_class_weight(labeller, innermost)
+        set_class_weight(labeller, 0)
         weighted = {} if sample_weight is None else {weight_parameter(tagger): weights}
-        tagger.fit(tokens, innermost, **weighted)
+        tagger.fit(tokens, layers[0], **weighted)
         pipeline = token_pipeline(tagger)
         X = rereadable(pipeline.features(tokens)) if outer else None
         weighted = {} if sample_weight is None else {"sample_weight": weights}
         outer_taggers = []
-        for tags in outer:
+        for depth in outer:
             outer_taggers.append(clone(pipeline.labeller, safe=False))
-            set_class_weight(outer_taggers[-1], tags)
-            outer_taggers[-1].fit(X, tags, **weighted)
+            set_class_weight(outer_taggers[-1], depth)
+            outer_taggers[-1].fit(X, layers[depth], **weighted)
         # This is one step, so that an interruption cannot leave parts of two models.
         self.__dict__.update(
             tagger_=tagger,

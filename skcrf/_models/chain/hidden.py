@@ -29,9 +29,6 @@ from skcrf.features._vectorizing import learn
 
 _START_DEVIATION = 0.1
 _START_SELF_TRANSITION = 2.0
-# Under a weaker penalty the model is so sure that two random paths hardly ever differ in their
-# class, and a sample of the Hessian then slows the fit.
-_LEAST_SAMPLED_PENALTY = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +47,12 @@ class HiddenSpecification(ChainSpecification):
     @property
     def n_runs(self) -> int:
         return self.n_init
+
+    @property
+    def gains_by_hessian(self) -> bool:
+        # Under a weaker penalty the model is so sure that two random paths hardly ever differ in
+        # their class, and a sample then slows the fit.
+        return self.c2 >= 0.1
 
 
 class ClassifiedSet(NamedTuple):
@@ -109,8 +112,6 @@ class HiddenTrainer(Trainer[HiddenModel]):
         parametrization = ChainParametrization(
             specification, data.batch.vocabulary, summary, allowed
         )
-        if specification.c2 < _LEAST_SAMPLED_PENALTY:
-            parametrization.hessian_plan = None
         self._solver = ChainSolver("lbfgs", parametrization, data, threads, rng)
         self.parametrization = parametrization
         self.problem = parametrization.penalty.problem(self._solver.loss, 0, specification.c2)

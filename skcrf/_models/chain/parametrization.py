@@ -68,11 +68,11 @@ class ChainParametrization:
         self.task = ChainTask(self.layout, summary.candidates, unused, steps)
         self._code_weights = code_weights(specification.class_weight or {}, summary)
         # A sample misleads if the few tokens of one class outweigh the rest, as balanced ones never
-        # do. And early stopping gains by the slow steps of a plain descent, which fits noise last.
+        # do.
         is_even = self._code_weights.max() <= 100 * self._code_weights.min()
         is_even |= specification.class_weight == "balanced"
         self.hessian_plan = None
-        if is_even and not specification.early_stopping:
+        if is_even and specification.gains_by_hessian:
             self.hessian_plan = HessianPlan.of(summary, self.selection, edges)
         self._bases = self._choose_bases(specification, summary.columns, baselines)
         self.coordinates = Coordinates(self.layout.size, list(self._bases.values()))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import repeat
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -135,6 +136,24 @@ class LatticeModel(TokenModel, ABC):
             return decoder.likely_spans(lattice, once, threshold)
 
         return model._ask(model.read(X), known, ask, has_once_rule=bool(once))
+
+    def span_candidates(
+        self, X: Sequences, known: Known, least: float, with_best: bool
+    ) -> SequenceList[tuple[list[Span], list[Span]]]:
+        """Return two lists of spans for each sequence, from a single scoring.
+
+        The first has those of its prediction if `with_best`. The second has all whose probability
+        is `least` or more.
+        """
+        decoder = self._span_decoder
+
+        def ask(lattice: Lattice) -> "Iterable[tuple[list[Span], list[Span]]]":
+            best: Iterable[list[Span]] = repeat([])
+            if with_best:
+                best = decoder.best_spans(lattice, set(), self.by_marginals)
+            return zip(best, decoder.all_spans(lattice, least), strict=False)
+
+        return self._ask(self.read(X), known, ask)
 
     def sample(
         self, X: Sequences, n_samples: int, rng: "np.random.Generator", known: Known = None

@@ -48,7 +48,7 @@ class ChainSolver:
         rng: RandomState,
     ) -> None:
         batch = data.batch
-        self._plan = parametrization.hessian_plan if name == "lbfgs" else None
+        self._plan = parametrization.hessian_plan
         n_batches = 1 if self._plan is None else _FEWEST_BATCHES
         if name == "iterative-scaling":
             data.check_single_labels("solver='iterative-scaling' cannot use. Use another solver.")

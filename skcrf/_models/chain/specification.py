@@ -73,6 +73,12 @@ class ChainSpecification(Specification):
     early_stopping: bool | float = False
     n_iter_no_change: int = 10
 
+    @property
+    def gains_by_hessian(self) -> bool:
+        """Whether the fit is the better for a sample of the Hessian, where the data repay one."""
+        # Early stopping gains by the slow steps of a plain descent, which fits noise last.
+        return self.solver == "lbfgs" and not self.early_stopping
+
     def check_classes(self, classes: list[Label]) -> None:
         """Refuse labels that mark no span, where the constraints say that they are span tags."""
         if isinstance(self.constraints, str) and self.constraints in STRICT_SCHEMES:
