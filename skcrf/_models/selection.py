@@ -51,6 +51,8 @@ class Selection:
     ----------
     pattern : Pattern
         The weights of each column.
+    column : int array of shape (n_features,)
+        The column of each feature, or -1 if it has none.
     frequencies : int array of shape (n_columns,)
         The number of tokens at which each column has a value.
     n_weights : int
@@ -94,11 +96,11 @@ class Selection:
         self.intercepts = self.n_weights + np.arange(n_labels)
         self.constant = Slots.of(self.intercepts) if specification.fit_intercept else None
 
-        # A feature without a column has -1. In the data, only the first duplicate is read.
+        # In the data, only the first duplicate is read.
         self._column_read = np.full(n_features, -1, dtype=np.int32)
         self._column_read[features] = np.arange(len(features))
-        self._column = self._column_read[np.r_[duplicates, dense]]
-        self._n_duplicates = np.bincount(self._column[self._column >= 0], minlength=len(features))
+        self.column = self._column_read[np.r_[duplicates, dense]]
+        self._n_duplicates = np.bincount(self.column[self.column >= 0], minlength=len(features))
 
     @property
     def multiplicity(self) -> Ints:
@@ -106,7 +108,7 @@ class Selection:
         return np.repeat(self._n_duplicates, np.diff(self.pattern.indptr))
 
     def slots(self, feature: int) -> Slots:
-        return self.pattern.slots(self._column[feature])
+        return self.pattern.slots(self.column[feature])
 
     def arrange(self, tokens: TokenFeatures) -> TokenFeatures:
         """Move tokens whose sparse features are all listed into the columns of `pattern`."""
@@ -151,12 +153,12 @@ class Selection:
 
     def to_features(self, weights: Floats) -> SparseRows:
         """Share out each column's weights among its features, in a matrix with a row for each."""
-        return self.pattern.matrix(weights / self.multiplicity).take(self._column)
+        return self.pattern.matrix(weights / self.multiplicity).take(self.column)
 
     def to_columns(self, matrix: SparseRows) -> SparseRows:
         """Undo `to_features`: return a matrix with a row for each column of `pattern`."""
         shape = self.pattern.n_features, self.pattern.n_labels
-        return matrix.renumbered(self._column, np.arange(shape[1]), shape)
+        return matrix.renumbered(self.column, np.arange(shape[1]), shape)
 
 
 def _unless_ones(values: Floats) -> Floats | None:

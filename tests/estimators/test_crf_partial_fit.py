@@ -8,6 +8,8 @@ import pytest
 from scipy import sparse
 
 from skcrf import ANY, CRFClassifier
+from skcrf.datasets import make_addresses
+from skcrf.features import TokenFeaturizer
 from tests.estimators.helpers import as_tags, assert_same_marginals, make_arrays, make_dicts
 
 RICH = {"order": 2, "edge_features": "all", "constraints": "bio"}
@@ -37,6 +39,18 @@ def test_batches_come_close_to_a_full_fit(make, settings, first):
     for start in range(20, 120, 20):
         model.partial_fit(X[start : start + 20], y[start : start + 20])
     assert loss(model) < min(at_first, 1.1 * loss(CRFClassifier(**settings).fit(X, y)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_words_are_learned_from_batches_as_well_as_at_once(seed):
+    words, y = make_addresses(600, random_state=seed)
+    X = TokenFeaturizer().fit_transform(words)
+    online = CRFClassifier()
+    for start in range(0, 300, 30):
+        online.partial_fit(X[start : start + 30], y[start : start + 30])
+    whole = CRFClassifier().fit(X[:300], y[:300])
+    found, expected = (model.log_likelihood(X[300:], y[300:]).mean() for model in (online, whole))
+    assert found == pytest.approx(expected, rel=0.02)
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "sgd", "cg", "iterative-scaling", "perceptron"])

@@ -32,9 +32,9 @@ from skcrf._models.training_set import TrainingSet
 from skcrf._utils.typing import Label, Mask
 from skcrf.features._vectorizing import Vocabulary
 
-# The diagonal misses that features which occur together add up their effects, and the curvature is
-# measured where the batch is fitted best, which is where it is least. So weights are held this many
-# times as firmly. On ordered data 3 and 4 do best, and on shuffled data it matters little.
+# Numeric columns, intercepts and steps count at every token, and the diagonal misses that they add
+# up their effects. So their weights are held this many times as firmly, which does best on ordered
+# data. Indicators, such as words, are mostly rare, and would only learn less for it.
 _CAUTION = 3
 
 
@@ -80,7 +80,8 @@ class OnlineTrainer(ChainTrainer):
         summary = summary._replace(duplicates=np.arange(vocabulary.n_sparse))
         # Once it is centred, a numeric column has a value at every token, whatever its label.
         is_numeric = np.zeros((len(vocabulary), 1), dtype=np.int64)
-        is_numeric[Bulk.of(summary.columns.sample).features] = 1
+        self._numeric_features = Bulk.of(summary.columns.sample).features
+        is_numeric[self._numeric_features] = 1
         summary = _with_seen(
             summary, sparse.csr_array(is_numeric), np.ones((1, len(classes)), bool)
         )
@@ -118,7 +119,11 @@ class OnlineTrainer(ChainTrainer):
         problem = parametrization.penalty.problem(self.loss, *penalties, anchor=start)
         # Held by nothing, the intercept of a label that this batch lacks would fall for ever.
         l2 = np.where(problem.l2 > 0, problem.l2, 0.1 * problem.sample_curvature)
-        l2 += _CAUTION * self._earlier_curvature / 2
+        selection = parametrization.selection
+        is_numeric = np.isin(selection.pattern.features, selection.column[self._numeric_features])
+        caution = np.full(len(l2), _CAUTION)
+        caution[np.flatnonzero(~is_numeric)] = 1  # The state weights are the first in the vector.
+        l2 += caution * self._earlier_curvature / 2
         iterates = self.solve(replace(problem, l2=l2), start)
         yield Run(iterates, lambda vector: self._overlays.covered_by(parametrization.model(vector)))
 
