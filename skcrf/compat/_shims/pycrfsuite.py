@@ -1,9 +1,5 @@
-"""Installs skcrf's module of this name, in a worker that has its parent's ``sys.path``."""
+"""Stands for skcrf's package of this name, once `skcrf.compat.install` has been called."""
 
-import sys
-from importlib import import_module
+from skcrf.compat import _take_name
 
-from skcrf.compat import install
-
-sys.modules[__name__] = import_module(f"skcrf.compat.{__name__}")
-install()
+_take_name(__name__)
