@@ -1,11 +1,11 @@
 """What ``skcrf train`` shows while the solver runs: a bar on a terminal, and else a table."""
 
 import math
-import os
+import shutil
 import sys
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from skcrf._models.specification import Specification
 from skcrf._models.trainer import Model, Run
@@ -20,13 +20,10 @@ def progress(*, quiet: bool) -> Iterator[None]:
     """Show the progress of a fit within the block, on standard error."""
     display = _Quiet() if quiet else _Bar() if sys.stderr.isatty() else _Table()
     PROGRESS.set(display)  # Each command runs in a context of its own.
-    try:
-        yield
-        if isinstance(display, _Bar):
-            display.draw(1.0, display.status)
-    finally:
-        if isinstance(display, _Bar):
-            print(file=sys.stderr)
+    yield
+    if isinstance(display, _Bar):  # After an error, its message takes the place of the bar.
+        display.draw(1.0, display.status)
+        print(file=sys.stderr)
 
 
 class _Quiet(Progress):
@@ -66,8 +63,5 @@ class _Bar(_Quiet):
         self.share = share
         self.status = status
         line = f"[{'#' * int(share * _BAR_WIDTH):{_BAR_WIDTH}}] {share:4.0%} {status}"
-        n_columns = 0
-        with suppress(OSError, ValueError):  # Windows takes NUL for a terminal, but it has no size.
-            n_columns = os.get_terminal_size(sys.stderr.fileno()).columns
-        width = (n_columns or 80) - 1  # A line that wraps cannot be drawn over.
+        width = shutil.get_terminal_size().columns - 1  # A line that wraps cannot be drawn over.
         print(f"\r{line:{width}.{width}}", end="", file=sys.stderr)
