@@ -102,6 +102,14 @@ def test_tag_fills_the_conllu_column_and_keeps_what_stood_there(run):
     assert run("tag pos input", "can\nnot\n")[1] == "can\tAUX\nnot\tPART\n"
 
 
+def test_a_bare_no_break_space_gets_a_label_in_any_part_of_a_file(run, monkeypatch):
+    run("train - -o new", "10 B-N\n\xa0 I-N\n000 I-N\n\n\xa0 O\n")
+    monkeypatch.setattr("skcrf.cli._tag._SAMPLE", 30)
+    monkeypatch.setattr("skcrf._utils.files._BLOCK", 7)
+    output = run("tag new", "10\n\xa0\n000\n\n\xa0\n\n" * 9)[1]
+    assert output == "10\tB-N\n\xa0\tI-N\n000\tI-N\n\n\xa0\tO\n\n" * 9
+
+
 def test_the_model_remembers_its_label_column(run):
     run("train - -o first --label 0", "X a\nY b\n")
     assert run("tag first", "? a\n? b\n")[1] == "? a X\n? b Y\n"

@@ -146,7 +146,7 @@ def test_output_comes_before_the_input_ends(trained, model, text):
         ("tag spans --format annotations", '{"body": "a"}', "line 1: found {'body'"),
         ("tag ner --threshold 0.5", "", "--threshold is not for"),
         ("evaluate ner a.jsonl", "", "annotation file"),
-        ("evaluate spans a.txt", "", "line 1: this is not valid JSON"),
+        ("evaluate spans -", '{"data": {}, "predictions": [{}]}', "predictions or drafts"),
         ("evaluate spans -", "", "no texts"),
     ],
 )
@@ -248,7 +248,7 @@ def test_a_tie_names_the_option_that_settles_it(run, command):
     ("text", "message"),
     [
         (WEBANNO, "WebAnno TSV.*CoNLL 2002"),
-        (label_studio_table(), "Label Studio's CSV.*--format"),
+        (label_studio_table(), "Label Studio's CSV.*Export JSON"),
     ],
     ids=["webanno", "csv"],
 )

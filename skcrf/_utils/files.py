@@ -16,10 +16,11 @@ Source = str | os.PathLike[str] | IO[bytes]
 BLANKS = " \t\r\n\v\f"  # not str.strip's default, which takes no-break spaces too
 _BLOCK = 2**16  # bytes
 _LONGEST_END = 100  # characters by which the end of a sentence may reach back into the last block
-# What ends a line or a sentence. A CR counts only once the next character shows that no LF follows.
+# What surely ends a line or a sentence. A CR counts only once the next character shows that no LF
+# follows. A no-break space on a line of its own may be a token.
 _ENDS = {
-    "line": re.compile(r"\n|\r(?=[^\r\n])"),
-    "sentence": re.compile(r"\n(?:</s>)?[^\S\n]*\n|\r\r(?=[^\r\n])"),
+    "line": r"\n|\r(?=[^\r\n])",
+    "sentence": r"\n(?:</s>)?[ \t\r\v\f]*\n|\r\r(?=[^\r\n])",
 }
 # For each format: a pattern of its first lines, and what to do. {reader} stands for the way to read
 # annotation exports, and {records} for that to read records.
@@ -110,12 +111,11 @@ def read_parts(source: Source, encoding: str, unit: str, least: int = 0) -> Iter
     for block in _decoded(source, encoding):
         search_from = max(len(pending) - _LONGEST_END, least)
         pending += block
-        ends = [match.end() for match in _ENDS[unit].finditer(pending, search_from)]
-        if ends:
-            end = ends[0] if least else ends[-1]
-            part = _text(source, pending[:end], n_before)
+        before = ".*?" if least else ".*"  # It reaches to the first end, or to the last.
+        if found := re.compile(f"(?s:{before})(?:{_ENDS[unit]})").match(pending, search_from):
+            part = _text(source, pending[: found.end()], n_before)
             yield part
-            pending = pending[end:]
+            pending = pending[found.end() :]
             n_before += len(part.lines)
             least = 0
     if pending:

@@ -7,14 +7,12 @@ from argparse import Namespace
 
 from skcrf._data.labels import ANY
 from skcrf._utils.files import Text, spell
-from skcrf.cli._input import is_named_as, read_whole
+from skcrf.cli._input import CONLLU_ENDINGS, is_named_as, read_whole
 from skcrf.cli._model import TokenTagger
 from skcrf.cli._token_file import FileLayout, Labels, TokenFile, Tokens, check_some_tokens
 from skcrf.datasets._readers import Corpus, conll, conllu, listed
 from skcrf.datasets._readers.columns import Column
 from skcrf.datasets._readers.tagged import parse_tagged
-
-_CONLLU_ENDINGS = (".conllu", ".conllup", ".cupt")
 
 
 def tokens_of(corpus: Corpus, layout: FileLayout) -> Tokens:
@@ -157,7 +155,7 @@ def parse(
     are_named = [_is_named(own) for own in (options.label, options.columns) if own is not None]
     if options.format or is_tagged(options):
         is_conllu = options.format == "conllu"
-    elif is_named_as(options, _CONLLU_ENDINGS):
+    elif is_named_as(options, CONLLU_ENDINGS):
         is_conllu = True
     elif are_named:
         is_conllu = any(are_named)
@@ -168,8 +166,8 @@ def parse(
         has_numbered_label = options.label is None and isinstance(trained.label, int)
         if has_numbered_label or not all(are_named):
             raise ValueError(
-                "The input is read as CoNLL-U, so --label and --columns take names, as in "
-                "--label upos."
+                "The input is read as CoNLL-U, but the model's training or an option chose columns "
+                "by number. Here --label and --columns take names, as in --label upos."
             )
         return conllu.parse_conllu(text, like)
     if any(are_named):

@@ -10,7 +10,7 @@ from skcrf._text.model import TextModel
 from skcrf.cli import _model
 from skcrf.cli._attributes import read_attributes
 from skcrf.cli._columns import find_layout, labelled, parse
-from skcrf.cli._input import read_annotated, read_whole, refuse_input_as_output
+from skcrf.cli._input import read_annotated, read_whole
 from skcrf.cli._model import TokenTagger
 from skcrf.cli._options import COLUMNS, RECORDS
 from skcrf.cli._records import read_records
@@ -35,7 +35,6 @@ _WORDING = {
 
 def evaluate(options: Namespace) -> None:
     model = _model.load(options)
-    refuse_input_as_output(options)
     if isinstance(model, TextModel):
         results, errors = _judge_texts(model, options)
     else:
@@ -55,16 +54,16 @@ def evaluate(options: Namespace) -> None:
 
 
 def _judge_texts(model: TextModel, options: Namespace) -> tuple[Record, list[Record]]:
-    """Return the scores and the errors."""
+    """Return the scores, and the errors if asked for."""
     texts, true, places = read_annotated(options.file, options)
     # The spans of our reader and our model need none of the checks that a user's get.
     matches = match_entities(*counted_entities(true, model.predict_spans(texts)))
     comparison = Comparison(matches, None, None, texts)
     report = entity_report(comparison, None, _DIGITS, options.json, zero_division=0)
-    errors = errors_of(comparison)
-    accuracy = 1 - len({error.sequence for error in errors}) / len(texts)
+    faulty = {match.entity.sequence for match in matches if match.kind != "correct"}
+    errors = errors_of(comparison) if options.errors else []
     placed = [{"place": places[error.sequence], **error._asdict()} for error in errors]
-    return {"entities": report, "text_accuracy": accuracy}, placed
+    return {"entities": report, "text_accuracy": 1 - len(faulty) / len(texts)}, placed
 
 
 def _read_tokens(model: TokenTagger, options: Namespace) -> TokenFile:
@@ -91,7 +90,7 @@ def _judge_tokens(model: TokenTagger, options: Namespace) -> tuple[Record, list[
             comparison, None, _DIGITS, options.json, zero_division=0
         )
         n_before = [0, *accumulate(map(len, y))]
-        for error in errors_of(comparison):
+        for error in errors_of(comparison) if words else []:
             start = error.predicted_start if error.true_start is None else error.true_start
             line = file.numbers[n_before[error.sequence] + (start or 0)]
             errors.append({"line": line, **error._asdict()})

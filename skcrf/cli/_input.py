@@ -11,12 +11,13 @@ from typing import BinaryIO
 
 from skcrf._data.labels import ANY
 from skcrf._data.spans import Chunk
-from skcrf._utils.files import Text, read_parts, read_text
+from skcrf._utils.files import Text, read_parts, read_text, spell
 from skcrf.datasets._readers import brat
 from skcrf.datasets._readers.annotations import read_export
 from skcrf.datasets._readers.documents import Name
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+CONLLU_ENDINGS = (".conllu", ".conllup", ".cupt")
 
 
 def _stdin() -> BinaryIO:
@@ -49,9 +50,9 @@ def json_parts(options: Namespace) -> Iterator[Text]:
         if head and not re.fullmatch(r'.*\}|\[\s*".*\]', head[0]):  # The second is spaCy's pair.
             raise part.error(
                 1,
-                f"found {head[0]!r:.60}, but skcrf tag reads an object from each line. Pass "
-                "--format text if the lines are texts, or put other JSON in a file whose name ends "
-                "in .json.",
+                f"found {head[0]!r:.60}, but skcrf tag reads an object from each line. Put other "
+                "JSON in a file whose name ends in .json. For a text on each line, use "
+                f"{spell(format='text')}. For a token on each line, use {spell(format='conll')}.",
             )
         yield part
 

@@ -7,13 +7,15 @@ from collections.abc import Sized
 from typing import TYPE_CHECKING, NamedTuple
 
 import skcrf
+from skcrf._data.ragged import rereadable
 from skcrf._models.chain.prediction import LatticeModel
 from skcrf._saving.container import NotAModelError, read_file
 from skcrf._saving.tagger import Predictor, open_predictor
 from skcrf._text.pipeline import TokenPipeline
 from skcrf._utils.pipelines import flat_steps
 from skcrf._utils.typing import Sequences, State
-from skcrf.cli._options import ATTRIBUTES, COLUMNS, RECORDS, TEXTS, check_options
+from skcrf.cli._input import refuse_input_as_output
+from skcrf.cli._options import ATTRIBUTES, COLUMNS, RECORDS, TEXTS, settle_kind
 from skcrf.cli._records import record_layout
 from skcrf.cli._token_file import FileLayout
 from skcrf.features._vectorizing import AttributeVocabulary
@@ -44,15 +46,17 @@ class TokenTagger(NamedTuple):
 
     def predict(self, X: Sequences, confidence: bool = False) -> Predictions:
         # From an iterator, only one sentence's features exist at a time.
-        features = self.pipeline.features
+        features = self.pipeline.features(iter(X))
+        if confidence:
+            features = rereadable(features)
         labeller = self.pipeline.labeller
-        predicted = [list(map(str, labels)) for labels in labeller.predict(features(iter(X)))]
+        predicted = [list(map(str, labels)) for labels in labeller.predict(features)]
         if not confidence:
             return {"predicted": predicted}
         column_of = {label: column for column, label in enumerate(self.classes)}
         confidences = [
-            [f"{row[column_of[label]]:.4f}" for label, row in zip(*sentence, strict=True)]
-            for sentence in zip(predicted, labeller.predict_proba(features(iter(X))), strict=True)
+            [f"{marginals.item(row, column_of[label]):.4f}" for row, label in enumerate(labels)]
+            for labels, marginals in zip(predicted, labeller.predict_proba(features), strict=True)
         ]
         return {"predicted": predicted, "confidence": confidences}
 
@@ -90,12 +94,19 @@ def save(tagger: "BaseEstimator", path: str) -> None:
 
 
 def load(options: Namespace) -> "TokenTagger | TextModel":
-    """Open MODEL, and check that the options suit it."""
+    """Open MODEL, and check that the options suit it and that the output is no input."""
+    model = _opened(options.model)
+    refuse_input_as_output(options)
+    if isinstance(model, TokenPipeline):
+        tagger = _token_tagger(model, options)
+        settle_kind(options, tagger.kind)
+        return tagger
+    settle_kind(options, TEXTS)
+    return model if options.threshold is None else model._replace(threshold=options.threshold)
+
+
+def _token_tagger(model: TokenPipeline, options: Namespace) -> TokenTagger:
     path = options.model
-    model = _opened(path)
-    if not isinstance(model, TokenPipeline):
-        check_options(options, TEXTS)
-        return model if options.threshold is None else model._replace(threshold=options.threshold)
     classes = list(map(str, model.classes))
     chain = model.labeller
     if (
@@ -103,7 +114,6 @@ def load(options: Namespace) -> "TokenTagger | TextModel":
         and isinstance(chain, LatticeModel)
         and isinstance(chain.vocabulary, AttributeVocabulary)
     ):
-        check_options(options, ATTRIBUTES)
         return TokenTagger(model, classes, ATTRIBUTES)
     n_columns = model.attributes.get("n_columns_")
     if not (model.transforms and isinstance(n_columns, int) and 0 < n_columns <= _MOST_COLUMNS):
@@ -115,11 +125,9 @@ def load(options: Namespace) -> "TokenTagger | TextModel":
     if keys := record_layout(options, trained):
         tagger = TokenTagger(model, classes, RECORDS, keys, n_columns)
         tagger.check_columns(keys.columns)
-    else:
-        layout = FileLayout() if trained.is_of_records else trained
-        tagger = TokenTagger(model, classes, COLUMNS, layout, n_columns)
-    check_options(options, tagger.kind)
-    return tagger
+        return tagger
+    layout = FileLayout() if trained.is_of_records else trained
+    return TokenTagger(model, classes, COLUMNS, layout, n_columns)
 
 
 def _opened(path: str) -> Predictor:

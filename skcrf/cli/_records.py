@@ -6,9 +6,7 @@ from typing import cast
 from skcrf._utils.files import Text
 from skcrf.cli._input import JSON_ENDINGS, is_named_as
 from skcrf.cli._token_file import FileLayout, Labels, TokenFile, Tokens, check_some_tokens
-from skcrf.datasets._readers.documents import Report
-from skcrf.datasets._readers.json_objects import read_objects
-from skcrf.datasets._readers.records import TAGS, TOKENS, sequences_of
+from skcrf.datasets._readers.records import TAGS, TOKENS, parse_records
 
 
 def record_layout(options: Namespace, trained: FileLayout) -> FileLayout | None:
@@ -26,10 +24,8 @@ def record_layout(options: Namespace, trained: FileLayout) -> FileLayout | None:
 
 
 def read_records(text: Text, layout: FileLayout, options: Namespace) -> TokenFile:
-    report = Report()
-    objects = list(read_objects(text, report))
-    X, y = sequences_of(
-        objects, layout.names(TOKENS), str(layout.label), options.label_names, report
+    objects, X, y = parse_records(
+        text, layout.names(TOKENS), str(layout.label), options.label_names
     )
     numbers = [line for (line, _, _), x in zip(objects, X, strict=True) for _ in x]
     check_some_tokens(text, numbers)

@@ -9,15 +9,13 @@ from typing import cast
 from skcrf.cli import _model
 from skcrf.cli._attributes import read_attributes
 from skcrf.cli._columns import find_layout, is_tagged, parse, tokens_of
-from skcrf.cli._input import json_parts, read_in_parts, refuse_input_as_output
+from skcrf.cli._input import json_parts, read_in_parts
 from skcrf.cli._model import TokenTagger
 from skcrf.cli._options import COLUMNS, RECORDS
 from skcrf.cli._output import writer
 from skcrf.cli._streams import writing
 from skcrf.cli._token_file import Tokens
-from skcrf.datasets._readers.documents import Report
-from skcrf.datasets._readers.json_objects import read_objects
-from skcrf.datasets._readers.records import TOKENS, sequences_of
+from skcrf.datasets._readers.records import TOKENS, parse_records
 
 _SAMPLE = 2**16  # The first part of a file of tokens has so many characters, to show its layout.
 
@@ -28,7 +26,6 @@ def tag(options: Namespace) -> None:
     if options.confidence and (options.tool or options.known):
         raise ValueError("--confidence goes with neither --tool nor --known. Leave out one.")
     model = _model.load(options)
-    refuse_input_as_output(options)
     if not isinstance(model, TokenTagger):
         from skcrf.cli import _texts  # A file of tokens need not wait for this.
 
@@ -76,9 +73,7 @@ def _tag_records(model: TokenTagger, options: Namespace) -> Iterator[str]:
     from skcrf.datasets._tasks import as_json
 
     for text in json_parts(options):
-        report = Report()
-        objects = list(read_objects(text, report))
-        X, _ = sequences_of(objects, model.layout.names(TOKENS), None, None, report)
+        objects, X, _ = parse_records(text, model.layout.names(TOKENS), None, None)
         for key, lists in model.predict(cast(Tokens, X), options.confidence).items():
             for (_, _, record), cells in zip(objects, lists, strict=True):
                 record[key] = list(map(float, cells)) if key == "confidence" else cells

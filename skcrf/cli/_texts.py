@@ -1,5 +1,6 @@
 """Raw texts into ``skcrf tag``, and their spans out in the form that an annotation tool imports."""
 
+import re
 import warnings
 from argparse import Namespace
 from collections import defaultdict
@@ -12,11 +13,13 @@ from skcrf._data.spans import Chunk
 from skcrf._text.model import TextModel
 from skcrf._text.tagged import TaggedText
 from skcrf._text.tokenizer import Offsets
-from skcrf._utils.files import Text, read_text
+from skcrf._utils.files import Text, read_text, spell
 from skcrf._utils.typing import Floats, Label
 from skcrf.cli._input import (
+    CONLLU_ENDINGS,
     called,
     is_export,
+    is_named_as,
     json_parts,
     read_annotated,
     read_in_parts,
@@ -27,6 +30,9 @@ from skcrf.datasets._readers import brat
 from skcrf.datasets._readers.documents import Name, Record, Report, name_of
 from skcrf.datasets._readers.json_objects import read_objects
 from skcrf.datasets._tasks import as_task, file_parts
+
+# A row of CoNLL-U, or one that ends in a span tag.
+_LABELLED_ROW = re.compile(r"[\d.-]+(?:\t[^\t]*){9}|.*\s(?:O|[BIESLU]-\S+)")
 
 
 class _InputText(NamedTuple):
@@ -99,7 +105,7 @@ def _batches(options: Namespace) -> Iterator[Iterable[_InputText]]:
     if not is_export(options):
         for part in read_in_parts(options, "line"):
             if options.format != "text":
-                part.refuse_other_formats("If each line is a text to tag, pass --format text.")
+                _refuse_other_lines(part, options)
             numbered = enumerate(part.lines, part.n_before + 1)
             yield [_InputText(n, f"{part.name}, line {n}", line, {}) for n, line in numbered]
     elif brat.is_brat(options.file):
@@ -109,6 +115,18 @@ def _batches(options: Namespace) -> Iterator[Iterable[_InputText]]:
             yield [_InputText(name, path, text, {"id": name, "meta": {"file": path}})]
     else:
         yield from map(_from_json, json_parts(options))
+
+
+def _refuse_other_lines(part: Text, options: Namespace) -> None:
+    """Refuse a file whose lines are evidently no texts, since any line can be tagged as one."""
+    advice = "If each line is a text to tag, pass --format text."
+    part.refuse_other_formats(advice)
+    rows = [line for line in part.head() if line[0] != "#"]
+    are_rows = len(rows) > 1 and all(map(_LABELLED_ROW.fullmatch, rows))
+    if not part.n_before and (are_rows or is_named_as(options, (".conll", *CONLLU_ENDINGS))):
+        raise ValueError(
+            f"{part.name} has a token on each line. Use {spell(format='conll')}. {advice}"
+        )
 
 
 def _from_json(part: Text) -> Iterator[_InputText]:
@@ -123,5 +141,9 @@ def _from_json(part: Text) -> Iterator[_InputText]:
             name = name_of(record)
             yield _InputText(number if name is None else name, called(place, name), text, kept)
         else:
-            report.add(place, f'found {record!r:.200}. Put the text to tag under the key "text".')
+            report.add(
+                place,
+                f"found {record!r:.200}. For lists of tokens, use {spell(format='records')}. Else "
+                'put the text to tag under the key "text".',
+            )
     report.finish()

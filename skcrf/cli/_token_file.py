@@ -49,10 +49,16 @@ class TokenFile(NamedTuple):
         try:
             return are_span_tags(set().union(*self.y, known))
         except StrayLabelError as error:
+            advice = (
+                f" The model has the labels {known!r:.100}. If those of {self.text.name} are of "
+                "another kind, use another model, or another --label."
+                if known
+                else ""
+            )
             for number, label in zip(self.numbers, chain(*self.y), strict=True):
                 if label == error.label:
-                    raise self.text.error(number, str(error)) from None
-            raise ValueError(f"In the model's training file: {error}") from None
+                    raise self.text.error(number, f"{error}{advice}") from None
+            raise ValueError(f"The model's label {error.label!r} is no span tag.{advice}") from None
 
 
 def check_some_tokens(text: Text, numbers: list[int]) -> None:

@@ -15,11 +15,13 @@ from skcrf._text.tagged import TaggedText
 from skcrf._text.tokenizer import Tokenizer, tokenize
 from skcrf.datasets._readers.documents import Record
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+_ESCAPED = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
+
 
 def as_json(value: object) -> str:
     """Escape only lone surrogates, and the characters that some programs take for line ends."""
-    text = json.dumps(value, ensure_ascii=False)
-    return re.sub("[\x85\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", _ENCODER.encode(value))
 
 
 def file_parts(batches: Iterable[Iterable[Record]], tool: str | None) -> Iterator[str]:

@@ -78,8 +78,18 @@ def test_only_accepted_work_is_read():
     refusals = [{"was_cancelled": True}, {"last_action": "rejected"}]
     refusals += [{"reviews": [{"accepted": False}]}]
     tasks = [{"data": {"text": "a"}, "annotations": [annotation([], **r)]} for r in refusals]
-    tasks += [{"data": {"text": "a"}, "annotations": [], "predictions": [annotation([])]}]
     assert read([*tasks, {"id": 1, "text": "a", "annotation_id": ""}]) == ([], [])
+
+
+@pytest.mark.parametrize("key", ["predictions", "drafts"])
+@pytest.mark.parametrize("keys", [{}, {"annotations": []}])
+def test_an_export_with_nothing_but_unsubmitted_work(key, keys):
+    work = [annotation([(0, 1, "X", "a")])]
+    task = {"data": {"text": "a"}, **keys, key: work}
+    with pytest.raises(ValueError, match=r"^<file>: .*predictions or drafts.* key 'annotations'"):
+        read([task])
+    moved = {"data": {"text": "a"}, "annotations": work}
+    assert read([moved]) == read([task, moved]) == (["a"], [[(0, 1, "X")]])
 
 
 def test_a_task_gives_one_text_however_many_annotated_it():
@@ -101,7 +111,8 @@ GOOD = '{"text": "Oslo", "label": []}\n'
         ('{"text": "a", "label": [\n' + GOOD, "line 1: this is not valid JSON"),
         (f"[\n{GOOD},\n{GOOD}{GOOD}]", "line 5: this is not valid JSON"),
         ("[" * 100_000, "line 1: .*nested too deeply"),
-        ("Oslo B-LOC\n", "line 1: this is not valid JSON"),
+        ("Oslo B-LOC\n", "is not JSON.*'Oslo B-LOC'.*use read_conll"),
+        ('" O\n: O\n', "is not JSON.*use read_conll"),
         (f'[\n{GOOD},\n\n{{"label": []}}]', "line 5: found no string under 'text'"),
         (GOOD + "[1]", r"line 2: found \[1\] where an object"),
         (GOOD + '{"text": "a"}', r"line 2: found no list of spans among the keys \['text'\]"),

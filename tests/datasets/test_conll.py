@@ -59,6 +59,13 @@ def test_every_form_reads_as_the_clean_file(read, text, expected, form, tmp_path
     assert not stream.closed
 
 
+@pytest.mark.parametrize("space", "\xa0\u202f\u3000")
+def test_a_line_with_only_a_wide_or_no_break_space_is_a_token_if_it_fits(space):
+    bare = f"10\n{space}\n000\n \n# id = 2\n{space} \n"
+    assert read_conll(file_of(bare), label=None)[0] == [["10", space, "000"], [space]]
+    assert read_conll(file_of(f"a O\n{space}\n{space} O\n"))[0] == [["a"], [space]]
+
+
 def test_label_column():
     assert read_conll(file_of("a b\n"), label=0) == ([["b"]], [["a"]])
     assert read_conll(file_of("a b c\n"), label=-2) == ([[("a", "c")]], [["b"]])

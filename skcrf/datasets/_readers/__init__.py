@@ -9,7 +9,7 @@ The exports of annotation tools hold raw text instead. Their reading starts in `
 
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar, overload
 
@@ -27,6 +27,7 @@ _DOCUMENT_EDGE = re.compile(r"# ?(?:begin|end) document\b|</?(?:doc\b[^\t]*|s)>\
 _MAY_START_OTHER_LINES = BLANKS + "#<-Oo"
 # Where spaces separate the cells, a tab does not, as in a comment. In `Rows` it is this blank.
 _INNER_TAB = "\v"
+_MOST_WIDTHS = 3  # A table's rows may have lost or gained a cell. Raw texts have all lengths.
 
 
 class Corpus(NamedTuple):
@@ -121,17 +122,22 @@ def find_rows(
             if " " in row:  # Between tabs, a cell may be a space.
                 rows[number] = "\t".join(cell.strip(" ") or cell for cell in row.split("\t"))
     _drop_empty_columns(rows)
+    # A line with only a no-break space, or a wide one, is a token if it can be one: in one column.
+    bare = {n: cell for n in ends if (cell := text.lines[n - 1].strip(BLANKS)).isspace()}
+    if bare and not (like.width > 1 if like else "\t" in "".join(sure_rows(rows))):
+        return dict(sorted((rows | bare).items())), [n for n in ends if n not in bare], separator
     return rows, ends, separator
 
 
-def sure_rows(rows: Rows) -> list[str]:
+def sure_rows(rows: Rows) -> Iterator[str]:
     """Leave out the rows that start with #, which may yet prove to be comments, unless all do."""
-    return [row for row in rows.values() if row[0] != "#"] or list(rows.values())
+    are_all_alike = all(row[0] == "#" for row in rows.values())
+    return (row for row in rows.values() if row[0] != "#" or are_all_alike)
 
 
 def _drop_empty_columns(rows: Rows) -> None:
     """Drop the columns that are empty in every row, as when two tabs separate all cells."""
-    sure = (row.split("\t") for row in rows.values() if row[0] != "#")
+    sure = (row.split("\t") for row in sure_rows(rows))
     empty = {i for i, cell in enumerate(next(sure, [])) if not cell}
     if empty and not any(i < len(cells) and cells[i] for cells in sure for i in empty):
         for number, row in rows.items():
@@ -163,6 +169,8 @@ def checked_table(text: Text, rows: Rows, ends: list[int], width: int, rule: str
         cells = [cell.replace(_INNER_TAB, "\t") for cell in row.split("\t")]
         unstripped = text.lines[number - 1].split("\t")
         if not (len(cells) + 1 == len(unstripped) == width and not unstripped[-1].strip(" ")):
+            if len({other.count("\t") for other in rows.values()}) > _MOST_WIDTHS:
+                rule += ". If the lines are raw texts, they need a model trained on annotations"
             raise text.error(
                 number,
                 f"found {len(cells)} column(s), {cells!r:.200}, but {rule}. Fill every column, and "

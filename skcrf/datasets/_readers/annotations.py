@@ -7,7 +7,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from itertools import groupby
 from types import ModuleType
 from typing import Literal, overload
@@ -86,7 +86,7 @@ def read_export(
     if isinstance(path, str | os.PathLike) and brat.is_brat(os.fspath(path)):
         files = [[document] for document in brat.read(os.fspath(path), encoding, report)]
     else:
-        files = [list(_read_json(read_text(path, encoding), report))]
+        files = [_read_json(read_text(path, encoding), report)]
     tasks: dict[Hashable, list[Version]] = {}
     for documents in files:
         for document, spans in resolve_spans(documents, offsets, report):
@@ -97,11 +97,12 @@ def read_export(
     return [document for document, _ in final], [spans for _, spans in final]
 
 
-def _read_json(file: Text, report: Report) -> Iterator[Document]:
+def _read_json(file: Text, report: Report) -> list[Document]:
     records = {place: record for _, place, record in read_objects(file, report)}
     n_records = Counter(
         tool for tool in _JSON_TOOLS for record in records.values() if tool.own_keys(record)
     )
+    documents = []
     for tool, run in groupby(
         records.items(), key=lambda pair: _tool_of(pair[0], pair[1], n_records)
     ):
@@ -109,7 +110,14 @@ def _read_json(file: Text, report: Report) -> Iterator[Document]:
             record = records[document.place]
             # What `write_annotations` wrote says how it counts.
             count = document.known_count or str(record.get("offsets"))
-            yield document._replace(known_count=count, name=name_of(record))
+            documents.append(document._replace(known_count=count, name=name_of(record)))
+    if not documents and any(map(label_studio.has_unsubmitted_work, records.values())):
+        report.add(
+            file.name,
+            "it has predictions or drafts, but no annotation. Submit them in Label Studio, and "
+            "export again. To take them unchecked, move each task's to its key 'annotations'.",
+        )
+    return documents
 
 
 def _tool_of(place: str, record: Record, n_records: Counter[ModuleType]) -> ModuleType:

@@ -87,7 +87,8 @@ def _spans(annotations: Text, report: Report) -> Iterator[RawSpan]:
         place = f"{annotations.name}, line {number}"
         if match := _TEXT_BOUND.fullmatch(line):
             kind, offsets, quote = match.groups("")
-            yield RawSpan(tuple(map(int, offsets.replace(";", " ").split())), kind, quote, place)
+            pairs = map(str.split, offsets.split(";"))
+            yield RawSpan(tuple((int(a), int(b)) for a, b in pairs), kind, quote, place)
         elif not _OTHER_KINDS.match(line):
             report.add(
                 place, f"{line!r:.100} is no annotation. A span is as in 'T1\\tLOC 0 4\\tOslo'."

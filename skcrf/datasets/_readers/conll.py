@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Literal
 
 from skcrf._utils.checks import Rule, check, is_integer
@@ -29,7 +30,11 @@ from skcrf.datasets._readers.comments import (
     without_header,
 )
 from skcrf.datasets._readers.objections import find_objection
-from skcrf.datasets._readers.other_layouts import is_conllu, refuse_other_lines, refuse_other_tables
+from skcrf.datasets._readers.other_layouts import (
+    has_conllu_ids,
+    refuse_other_lines,
+    refuse_other_tables,
+)
 
 LabelColumn = int | Literal["last"]
 
@@ -158,17 +163,17 @@ def parse_conll(text: Text, like: Corpus | None = None, *, trusted: bool) -> Cor
     header = like.header if like else find_header(text, rows, ends)
     if header:
         rows = without_header(rows, header)
-    corpus = checked_table(text, rows, ends, width, f"other rows have {width}")
     if width == 10:  # It may be CoNLL-U, whose ranges and empty nodes are no tokens.
-        words = tabulated(text, words_of(rows, 0), ends, width)
-        if len(words.cuts) == len(corpus.cuts) and is_conllu(words):
-            corpus = words
+        ids = {number: row.partition("\t")[0] for number, row in rows.items()}
+        if has_conllu_ids(tabulated(text, ids, ends, 1)):
+            rows = words_of(rows, 0)
+    corpus = checked_table(text, rows, ends, width, f"other rows have {width}")
     return corpus._replace(separator=separator, header=header)
 
 
 def _usual_width(rows: Rows) -> int:
     """Return the commonest number of cells in the first rows."""
-    counts = Counter(row.count("\t") + 1 for row in sure_rows(rows)[:SAMPLE_SIZE])
+    counts = Counter(row.count("\t") + 1 for row in islice(sure_rows(rows), SAMPLE_SIZE))
     return max(counts, key=counts.__getitem__, default=0)
 
 

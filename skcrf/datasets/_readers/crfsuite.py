@@ -58,12 +58,14 @@ def parse_crfsuite(text: Text) -> tuple[list[list[dict[str, float]]], list[list[
             continue
         if stripped != line and stripped.endswith(("=", "\\:")) and line[len(stripped)] == " ":
             stripped += " "  # In "w= " the space is the word, and no trailing blank.
-        first, *fields = stripped.split("\t")
+        fields = stripped.split("\t")
+        first = fields.pop(0)
+        has_marks = ":" in line or "\\" in line  # Without them, each field is a name as it stands.
         token: dict[str, float] = {}
         try:
             y[-1].append(_label(first, not fields))
             for field in fields:
-                if field in token or ":" in field or "\\" in field:
+                if field in token or (has_marks and (":" in field or "\\" in field)):
                     name, value = _attribute(field)
                     token[name] = token.get(name, 0.0) + value
                 elif field:

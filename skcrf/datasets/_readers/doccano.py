@@ -30,17 +30,17 @@ def span_keys(record: Record) -> set[str]:
 def read(records: Records, report: Report) -> Iterator[Document]:
     for place, record in records:
         with report.at(place):
-            found = {key: spans_of(record[key], place) for key in sorted(_chosen_keys(record))}
-            filled = [key for key in found if found[key]]
+            keys = sorted(_chosen_keys(record))
+            spans, *others = [own for key in keys if (own := spans_of(record[key], place))] or [[]]
             # Several keys may hold spans if they agree in start, stop and type.
-            if len({frozenset(span[:2] for span in found[key]) for key in filled}) > 1:
+            if any({span[:2] for span in own} != {span[:2] for span in spans} for own in others):
                 raise ValueError(
-                    f"the keys {filled} hold different spans. Keep only the one to be read."
+                    f"the keys {keys} hold different spans. Keep only the one to be read."
                 )
             # Some versions have the text under "data".
             text = text_of(record, "data" if "data" in record and "text" not in record else "text")
-            count = "code-points" if found.keys() == {"ents"} else ""  # Only spaCy has that key.
-            yield Document(place, text, found[filled[0]] if filled else [], known_count=count)
+            count = "code-points" if keys == ["ents"] else ""  # Only spaCy has that key.
+            yield Document(place, text, spans, known_count=count)
 
 
 def _chosen_keys(record: Record) -> set[str]:

@@ -15,6 +15,7 @@ Record = dict[str, object]  # an object of JSON
 Records = list[tuple[str, Record]]  # each after its place: the file and line, as errors give them
 Name = str | int  # of a text: its file's name, or its id
 Time = tuple[float, str]  # seconds, and a string that breaks ties
+Fragments = tuple[tuple[int, int], ...]  # the start and the stop of each part of a span
 
 REFUSALS = ("reject", "ignore")  # Prodigy's answers, to a text or to one span
 _NUMBERS = (int, float)  # pandas may have turned offsets into floats.
@@ -32,7 +33,7 @@ OVERRULING = (
 class RawSpan(NamedTuple):
     """A span as its tool wrote it. Its offsets need not be indices of the text."""
 
-    offsets: tuple[int, ...]  # the start and the stop, of each fragment if it has several
+    fragments: Fragments
     type: str  # empty if the annotator chose none
     quote: str  # the words that it covers; empty if the tool gives none
     place: str
@@ -138,33 +139,31 @@ def spans_of(items: object, place: str) -> list[RawSpan]:
     spans = []
     has_labels = False
     for item in items if isinstance(items, list) else [items]:
-        fields = item if isinstance(item, dict) else {}
-        # A span may also be [start, end, label], which a score may follow.
-        if isinstance(item, list) and (len(item) == 3 or (len(item) == 4 and is_number(item[3]))):
-            start, stop, label = item[:3]
-        else:
-            start = fields.get("start", fields.get("start_offset"))
-            stop = fields.get("end", fields.get("end_offset"))
-            label = fields.get("label")
-        has_labels |= "label" in fields or "labels" in fields or not fields
-        if fields.get("answer") in REFUSALS:
-            continue
-        labels = fields.get("labels") or [label]
-        if not (
-            type(start) in _NUMBERS
-            and type(stop) in _NUMBERS
-            and start % 1 == stop % 1 == 0
-            and isinstance(labels, list)
-            and _LABELS.issuperset(map(type, labels))
-        ):
-            raise ValueError(
-                f"found the span {item!r:.200}. It must be [start, end, label], or have a 'start' "
-                "and an 'end', which are integers, and a 'label', which is a string."
-            )
-        quote = fields["text"] if isinstance(fields.get("text"), str) else ""
-        for label in labels:
+        match item:
+            case [start, stop, label] | [start, stop, label, int() | float()]:  # That is a score.
+                labels = [label]
+                quote = ""
+                has_labels = True
+            case _:
+                fields = item if isinstance(item, dict) else {}
+                has_labels |= "label" in fields or "labels" in fields
+                if fields.get("answer") in REFUSALS:
+                    continue
+                start = fields.get("start", fields.get("start_offset"))
+                stop = fields.get("end", fields.get("end_offset"))
+                labels = fields.get("labels") or [fields.get("label")]
+                quote = fields["text"] if isinstance(fields.get("text"), str) else ""
+        are_whole = (
+            type(start) in _NUMBERS and type(stop) in _NUMBERS and start % 1 == stop % 1 == 0
+        )
+        for label in labels if isinstance(labels, list) else [labels]:
+            if not (are_whole and type(label) in _LABELS):
+                raise ValueError(
+                    f"found the span {item!r:.200}. It must be [start, end, label], or have a "
+                    "'start' and an 'end', which are integers, and a 'label', which is a string."
+                )
             kind = "" if label is None else str(label).strip()
-            spans.append(RawSpan((int(start), int(stop)), kind, quote, place))
+            spans.append(RawSpan(((int(start), int(stop)),), kind, quote, place))
     if spans and not has_labels:  # They must be under some other key, such as "type".
         raise ValueError(f"found the spans {items!r:.200}. Each needs a 'label'.")
     return spans

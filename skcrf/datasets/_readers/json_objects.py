@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from skcrf._utils.files import Text
+from skcrf._utils.files import Text, spell
 from skcrf.datasets._readers.documents import Record, Report
 
 # What comes before the next value in an array, and in a series of objects.
@@ -12,6 +12,7 @@ _BEFORE_ITEM = re.compile(r"\s*+[\[,]?+\s*+(?=[^\]])")
 _BEFORE_OBJECT = re.compile(r"\s*+(?=.)")
 # The first line of an array or of an indented object. One that opens with a text is spaCy's pair.
 _OPENING = re.compile(r'\[(?!\s*")|\{$')
+_KEY = re.compile(r'"\w+" ?:')
 
 
 def read_objects(file: Text, report: Report) -> Iterator[tuple[int, str, Record]]:
@@ -75,6 +76,12 @@ def _report_syntax(error: Exception, file: Text, line: int, report: Report) -> N
     """Report the parser's error in what starts at `line`."""
     cause = "it is nested too deeply, or a number is too long"
     if isinstance(error, json.JSONDecodeError):
+        head = file.head()
+        if not (file.n_before or any(map(_KEY.search, head))):
+            raise ValueError(
+                f"{file.name} is not JSON, as exports and records are: it starts with "
+                f"{head[0]!r:.100}. For a token on each line, use {spell(format='conll')}."
+            )
         near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
         cause = f"{error.msg}, column {error.colno}, near {near!r}"
         line += error.lineno - 1

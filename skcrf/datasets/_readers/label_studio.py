@@ -47,6 +47,10 @@ def own_keys(record: Record) -> set[str]:
     return {"data"} if isinstance(record.get("data"), dict) and "text" not in record else set()
 
 
+def has_unsubmitted_work(record: Record) -> bool:
+    return bool(record.get("predictions") or record.get("drafts"))
+
+
 def has_regions(items: object) -> bool:
     return isinstance(items, list) and any(map(_is_region, items))
 
@@ -192,10 +196,10 @@ def _spans_by_target(regions: list[tuple[str, object]], place: str) -> dict[str,
         value: Record = {"labels": []} | (region if isinstance(region, dict) else {})
         found += [(target, value, span) for span in spans_of([value], place)]
     # A choice, a note or a taxonomy on a region repeats its offsets, without its labels.
-    labelled = {span.offsets for _, _, span in found if span.type}
+    labelled = {span.fragments for _, _, span in found if span.type}
     by_target: dict[str, list[RawSpan]] = {}
     for target, value, span in found:
-        if span.type or span.offsets not in labelled:
+        if span.type or span.fragments not in labelled:
             if not span.type and "taxonomy" in value:
                 raise ValueError(f"the span {value!r:.200} has only a taxonomy. Give it 'labels'.")
             by_target.setdefault(target, []).append(span)
@@ -211,7 +215,7 @@ def _field_of(target: str, annotations: list[_Annotation]) -> str:
             if isinstance(text, str):
                 # A quotation counts twice where it stands at its offset.
                 votes[field] += sum(
-                    (span.quote in text) + text.startswith(span.quote, span.offsets[0])
+                    (span.quote in text) + text.startswith(span.quote, span.fragments[0][0])
                     for span in spans
                     if span.quote
                 )

@@ -21,7 +21,7 @@ are as good and give different spans, that is an error.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate, combinations
 from unicodedata import is_normalized
@@ -30,11 +30,17 @@ from skcrf._text.characters import kinds_of
 from skcrf._text.tokenizer import Offsets, trimmed
 from skcrf._utils.files import spell
 from skcrf._utils.unicode import normalized
-from skcrf.datasets._readers.documents import DISCONTINUOUS, SKIPPED, Document, RawSpan, Report
+from skcrf.datasets._readers.documents import (
+    DISCONTINUOUS,
+    SKIPPED,
+    Document,
+    Fragments,
+    RawSpan,
+    Report,
+)
 
 TextSpan = tuple[int, int, str]  # start, stop and type
-Fragments = tuple[Offsets, ...]  # what a span covers: nothing, one stretch of text, or several
-Edges = tuple[int, ...] | None  # its offsets as indices; None if outside the text or misquoted
+Edges = Fragments | None  # a span's offsets as indices; None if outside the text or misquoted
 Count = frozenset[str]  # its departures from code points
 Ranks = dict[str, tuple[int, ...]]  # by the name of the count; the lowest is the best
 
@@ -50,16 +56,16 @@ _NOWHERE = -1  # the index of an offset that lies outside the text, or inside a 
 # not among them, since a word may end anywhere in it.
 _JOINED = re.compile("[wm]w|[^s][mvj]")
 _HANGUL = re.compile("[가-힣\u1100-\u1112]")
-_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
 def resolve_spans(
     documents: list[Document], offsets: str, report: Report
 ) -> Iterator[tuple[Document, list[TextSpan]]]:
     """Yield each document of one file with its sorted spans, which have no blanks at the edges."""
-    relevant = frozenset().union(*map(_departures, documents))
+    departures = list(map(_departures, documents))
+    relevant = frozenset().union(*departures)
     counts = {name: count for name, count in COUNTS.items() if count <= relevant}
-    placings = [_placing(document, counts) for document in documents]
+    placings = [_placing(*own, counts) for own in zip(documents, departures, strict=True)]
     given = COUNTS[offsets] & relevant if offsets in COUNTS else None
     claims = {document.known_count for document in documents}
     known = COUNTS.get(claims.pop()) if len(claims) == 1 else None
@@ -97,7 +103,7 @@ def _departures(document: Document) -> Count:
     """Return the departures that could move a span of this document."""
     text = document.text if document.spans else ""
     matters = {
-        "utf-16": _ASTRAL.search(text),
+        "utf-16": len(text.encode("utf-16-le", "surrogatepass")) > 2 * len(text),
         "lf": "\r\n" in text,
         "nfc": not is_normalized("NFC", text),
         "no-bom": text.startswith("\ufeff"),
@@ -105,9 +111,10 @@ def _departures(document: Document) -> Count:
     return frozenset(filter(matters.get, matters))
 
 
-def _placing(document: Document, counts: dict[str, Count]) -> dict[str, list[Edges]]:
+def _placing(
+    document: Document, departures: Count, counts: dict[str, Count]
+) -> dict[str, list[Edges]]:
     """Return where the spans lie in each count. Counts that are the same here share the work."""
-    departures = _departures(document)
     placed = {}
     for count in {count & departures for count in counts.values()}:
         indices = _indices(document.text, count) if count else None
@@ -117,10 +124,10 @@ def _placing(document: Document, counts: dict[str, Count]) -> dict[str, list[Edg
 
 def _edges(text: str, span: RawSpan, indices: dict[int, int] | None) -> Edges:
     """Return where a span lies. Without `indices`, its offsets are indices already."""
-    edges = span.offsets
+    edges = span.fragments
     if indices:
-        edges = tuple(indices.get(offset, _NOWHERE) for offset in edges)
-    for start, stop in _pieces(edges):
+        edges = tuple((indices.get(a, _NOWHERE), indices.get(b, _NOWHERE)) for a, b in edges)
+    for start, stop in edges:
         if not 0 <= start <= stop <= len(text):
             return None
     return None if span.quote and not _is_quoted(_words(text, edges), span.quote) else edges
@@ -130,7 +137,7 @@ def _indices(text: str, count: Count) -> dict[int, int]:
     """Return the index that each offset stands for."""
     widths = [1] * len(text)  # the units that each character counts for
     if "utf-16" in count:
-        for match in _ASTRAL.finditer(text):
+        for match in re.finditer("[\U00010000-\U0010ffff]", text):
             widths[match.start()] = 2
     if "lf" in count:  # A line end that Windows has converted twice is CR CR LF.
         for match in re.finditer("\r(?=\r?\n)", text):
@@ -149,20 +156,15 @@ def _composes(text: str, index: int) -> bool:
     return len(normalized("NFC", before + text[index])) == len(normalized("NFC", before))
 
 
-def _pieces(edges: tuple[int, ...]) -> Iterable[Offsets]:
-    """Return the start and the stop of each fragment."""
-    return [edges] if len(edges) == 2 else zip(edges[::2], edges[1::2], strict=True)
-
-
 def _words(text: str, edges: Edges) -> str:
-    return " ".join(text[start:stop] for start, stop in _pieces(edges or ()))
+    return " ".join(text[start:stop] for start, stop in edges or ())
 
 
 def _fragments(text: str, edges: Edges) -> Fragments:
     """Trim the pieces of a span, and join those with only blanks between, as at a line break."""
     fragments: list[Offsets] = []
-    for piece in sorted(_pieces(edges or ())):
-        start, stop = trimmed(text, *piece)
+    for start, stop in sorted(edges or ()):
+        start, stop = trimmed(text, start, stop)
         if start == stop:
             continue
         if fragments and set(kinds_of(text[fragments[-1][1] : start])) <= {"s"}:
@@ -184,8 +186,8 @@ def _n_oddities(document: Document, placed: list[Edges]) -> int:
     are_blanks_odd = "c" not in kinds_of(text)
     total = 3 * placed.count(None)  # A span that does not fit is worse than one with two odd ends.
     for edges in filter(None, placed):
-        start = min(edges)
-        stop = max(edges)
+        start, _ = min(edges)
+        _, stop = max(edges)
         first, last = trimmed(text, start, stop)
         if first == last:
             total += are_blanks_odd
@@ -216,8 +218,8 @@ def _best(text: str, span: RawSpan, options: dict[str, Edges], ranks: Ranks) -> 
     names = [name for name in options if span.quote and options[name]] or list(options)
     lowest = min(ranks[name] for name in names)
     best = {name: options[name] for name in names if ranks[name] == lowest}
-    start = span.offsets[0]
-    stop = span.offsets[-1]
+    start, _ = span.fragments[0]
+    _, stop = span.fragments[-1]
     found = f"in {text[:40]!r}, the {span.type} span from {start} to {stop}"
     if len({edges and _fragments(text, edges) for edges in best.values()}) > 1:
         choices = ", ".join(

@@ -11,6 +11,8 @@ from skcrf.datasets._readers.columns import Column, is_sentence
 
 # A cell in CSV's quotes that needed them, since it holds a quotation mark or a separator.
 _QUOTED_BY_CSV = re.compile(r'"(?=.*[",;].)(?:[^"]|"")*+"')
+# The ids of a sentence. Ranges (3-4) and empty nodes (8.1) may stand among them.
+_CONLLU_IDS = re.compile(r"(?:\d+[-.]\d+ )*+1(?: \d+(?:[-.]\d+)?)*+")
 _SAMPLE_SIZE = 400  # the rows that show whether cells are sentences
 
 
@@ -54,7 +56,7 @@ def refuse_other_lines(text: Text) -> None:
 def refuse_other_tables(corpus: Corpus, table: list[Column]) -> None:
     """Refuse CoNLL-U, and tables that lack blank lines, a row for each token, or labels."""
     first = table[0]
-    if is_conllu(corpus) or "global.columns" in corpus.text.lines[0]:
+    if (corpus.width == 10 and has_conllu_ids(corpus)) or "global.columns" in corpus.text.lines[0]:
         raise corpus.first_row_error(f"which is CoNLL-U. Use {spell(format='conllu')}.")
     if len(first.sentences) == 1 and corpus.width > 2 and first.holds_ids:
         separator = "\t" if corpus.separator == "\t" else r"\s+"
@@ -80,8 +82,6 @@ def refuse_other_tables(corpus: Corpus, table: list[Column]) -> None:
         )
 
 
-def is_conllu(corpus: Corpus) -> bool:
-    """Whether there are ten columns, of which the first numbers each sentence's words from 1."""
-    return corpus.width == 10 and all(
-        ids[0] == "1" and all(map(str.isdecimal, ids)) for ids in corpus.column(0)
-    )
+def has_conllu_ids(corpus: Corpus) -> bool:
+    """Whether the first column numbers each sentence's words from 1."""
+    return all(_CONLLU_IDS.fullmatch(" ".join(ids)) for ids in corpus.column(0))

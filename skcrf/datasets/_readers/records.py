@@ -9,10 +9,10 @@ from skcrf._data.labels import ANY
 from skcrf._data.ragged import is_ordered
 from skcrf._utils.checks import is_number
 from skcrf._utils.collector import collector_paused
-from skcrf._utils.files import Source, read_text, spell
+from skcrf._utils.files import Source, Text, read_text, spell
 from skcrf._utils.typing import Label
 from skcrf.datasets._readers import listed, zipped
-from skcrf.datasets._readers.documents import Report
+from skcrf.datasets._readers.documents import Record, Report
 from skcrf.datasets._readers.json_objects import read_objects
 
 Cells = list[object]
@@ -55,9 +55,17 @@ def read_records(
     X, y
         As in `read_conll`, with a sequence for each record.
     """
+    text = read_text(path, encoding)
+    return parse_records(text, listed(columns, "columns"), label, label_names)[1:]
+
+
+def parse_records(
+    text: Text, columns: list[str], label: str | None, label_names: LabelNames | None
+) -> tuple[list[tuple[int, str, Record]], list[Cells], list[Cells] | None]:
+    """Return the records as `read_objects` gives them, their tokens and their labels."""
     report = Report()
-    objects = read_objects(read_text(path, encoding), report)
-    return sequences_of(objects, listed(columns, "columns"), label, label_names, report)
+    objects = list(read_objects(text, report))
+    return objects, *sequences_of(objects, columns, label, label_names, report)
 
 
 def tag_reader(label_names: LabelNames | None) -> Callable[[object], object]:
@@ -130,8 +138,8 @@ def sequences_of(
 def _list_of(record: Mapping[Key, object], key: Key) -> Cells:
     if key not in record:
         raise ValueError(
-            f"found no {key!r} among the keys {[*record]!r:.200}. Name the label and the columns "
-            "that every record has."
+            f"found no {key!r} among the keys {[*record]!r:.200}. {_for_exports()} Else name the "
+            "label and the columns that every record has."
         )
     value = record[key]
     items = value.tolist() if hasattr(value, "tolist") else value
@@ -140,7 +148,11 @@ def _list_of(record: Mapping[Key, object], key: Key) -> Cells:
     for position, item in enumerate(items):
         if not (isinstance(item, str) or is_number(item)):
             raise ValueError(
-                f"item {position} of {key!r} is {item!r:.80}. Give each sequence a record, with a "
-                "string or a number for each token."
+                f"item {position} of {key!r} is {item!r:.80}. {_for_exports()} Else give each "
+                "sequence a record, with a string or a number for each token."
             )
     return list(items)
+
+
+def _for_exports() -> str:
+    return f"If an annotation tool wrote this, use {spell(format='annotations')}."

@@ -1,0 +1,86 @@
+"""A model and a file of different kinds: the error says so, and advises no option in vain."""
+
+import re
+
+import pytest
+
+from skcrf.cli import main
+from tests.test_cli import CONLLU, run  # noqa: F401
+
+# ruff: noqa: F811
+FILES = {
+    "columns.txt": "Ann B-PER\nsaw O\nOslo B-LOC\n",
+    "plain.conll": "Ann NOUN\nsaw VERB\n",
+    "treebank.conllu": CONLLU,
+    "export.jsonl": '{"id": 1, "text": "in Oslo", "label": [[3, 7, "LOC"]]}\n',
+    "records.jsonl": '{"tokens": ["in", "Oslo"], "ner_tags": ["O", "B-LOC"]}\n',
+    "raw.txt": "Ann saw Oslo.\nIt was a very fine day.\nYes.\nWe left it at noon.\n",
+}
+MODELS = {
+    "texts": ["export.jsonl"],
+    "columns": ["columns.txt"],
+    "plain": ["plain.conll"],
+    "records": ["records.jsonl", "--format", "records"],
+}
+both_commands = pytest.mark.parametrize("command", ["tag", "evaluate"])
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+    for model, (name, *flags) in MODELS.items():
+        assert main(["train", str(folder / name), "-o", str(folder / model), "-q", *flags]) == 0
+    return folder
+
+
+@both_commands
+@pytest.mark.parametrize("is_piped", [False, True])
+@pytest.mark.parametrize(
+    ("model", "file", "kind"),
+    [
+        ("texts", "columns.txt", "raw texts"),
+        ("texts", "treebank.conllu", "raw texts"),
+        ("texts", "records.jsonl", "raw texts"),
+        ("columns", "export.jsonl", "tokens in columns"),
+        ("records", "export.jsonl", "tokens in records"),
+    ],
+)
+def test_the_error_says_what_the_model_reads(run, command, is_piped, model, file, kind):
+    status, output, errors = run(f"{command} {model} {'-' if is_piped else file}", FILES[file])
+    assert (status, output) == (1, "")
+    assert f" reads {kind}" in errors
+    for flag in re.findall(r"--format \w+", errors):
+        assert "is not for" not in run(f"{command} {model} {file} {flag}")[2]
+
+
+@both_commands
+def test_a_format_that_the_model_cannot_read(run, command):
+    for arguments in "texts columns.txt --format conll", "columns raw.txt --format annotations":
+        assert "a model that was trained on such a file" in run(f"{command} {arguments}")[2]
+
+
+@both_commands
+def test_raw_texts_for_a_model_of_words(run, command):
+    assert "raw texts, they need a model trained on" in run(f"{command} columns raw.txt")[2]
+
+
+@both_commands
+def test_columns_on_standard_input_for_a_model_of_records(run, command):
+    text = FILES["columns.txt"]
+    assert "token on each line, use --format conll" in run(f"{command} records -", text)[2]
+    assert run(f"{command} records - --format conll", text)[0] == 0
+
+
+def test_lines_that_look_like_rows_can_be_tagged_as_texts(run):
+    for file in "columns.txt", "plain.conll":
+        assert "pass --format text" in run(f"tag texts {file}")[2]
+        assert run(f"tag texts {file} --format text")[1].startswith('{"text": "Ann ')
+    for text in "Blood group O\n", "Blood group O\nin Oslo\n":
+        assert run("tag texts", text)[1].startswith('{"text": "Blood group O"')
+
+
+@pytest.mark.parametrize("arguments", ["plain columns.txt", "columns plain.conll"])
+def test_labels_of_another_kind(run, arguments):
+    assert "are of another kind, use another model" in run(f"evaluate {arguments}")[2]
