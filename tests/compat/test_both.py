@@ -276,7 +276,7 @@ def test_the_estimator(high):
     crf.fit(iter(X), iter(Y), X_dev=X, y_dev=Y)
     assert crf.training_log_.last_iteration["item_accuracy"] == 1
     assert crf.classes_ == ["O", "B", "I"]
-    assert crf.attributes_ == ["a", "off", "w:x", "w:y", "q"]
+    assert sorted(crf.attributes_) == ["a", "off", "q", "w:x", "w:y"]
     assert crf.num_attributes_ == 5
     assert crf.size_ == os.path.getsize(crf.modelfile.name)
     assert crf.state_features_ == crf.tagger_.info().state_features

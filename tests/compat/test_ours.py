@@ -66,6 +66,15 @@ def test_a_pickle_stands_alone(tmp_path, monkeypatch, has_filename):
     }
 
 
+def test_a_model_file_does_not_list_the_training_text_in_order():
+    words = ["the", "secret", "is", "here"]
+    crf = CRF().fit([[{"w": word} for word in words]], [list("ABAB")])
+    assert crf.attributes_ == [f"w:{word}" for word in sorted(words)]
+    assert sorted(words, key=lambda word: crf.modelfile.content.index(word.encode())) == sorted(
+        words
+    )
+
+
 def test_a_new_model_filename_is_read(tmp_path):
     CRF(c2=0.1, model_filename=tmp_path / "model").fit(X, Y)
     assert CRF().set_params(model_filename=tmp_path / "model").predict(X).tolist() == Y

@@ -16,15 +16,13 @@ from skcrf._models.chain.layout import later_tokens
 from skcrf._models.chain.parametrization import ChainParametrization
 from skcrf._models.chain.specification import ChainSpecification
 from skcrf._models.chain.trainer import ChainTrainer
-from skcrf._models.crfsuite.export import encoded_label
-from skcrf._models.crfsuite.writing import file_content
+from skcrf._models.crfsuite.export import exported
 from skcrf._models.selection import check_weights_fit
 from skcrf._models.summary import Summary
 from skcrf._models.threads import Threads
 from skcrf._models.training_set import TrainingSet
-from skcrf._models.weights import SparseRows
 from skcrf._utils.typing import Floats, Mask
-from skcrf.features._vectorizing import AttributeVocabulary, SequenceBatch
+from skcrf.features._vectorizing import SequenceBatch
 
 
 class WeightRule(NamedTuple):
@@ -99,14 +97,8 @@ class CRFsuiteTrainer(ChainTrainer):
         self._prepare_solver(data, Threads(None), np.random.RandomState(0))
 
     def file_content(self, vector: Floats) -> bytes:
-        """Return the model file for a solver's weights, without the attributes that have none."""
-        model = self.parametrization.model(vector)
-        states = model.states.where(model.states.data != 0)
-        kept = np.flatnonzero(np.diff(states.indptr))
-        names = cast(AttributeVocabulary, model.vocabulary).attributes
-        return file_content(
-            list(map(encoded_label, model.classes)),
-            [names[i] for i in kept.tolist()],
-            states.take(kept),
-            SparseRows.of_array(model.transitions),
-        )
+        """Return the model file for a solver's weights, without the attributes that have none.
+
+        The others are sorted. In CRFsuite's order they would spell out the training text.
+        """
+        return exported(self.parametrization.model(vector).pruned())
