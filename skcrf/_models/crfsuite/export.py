@@ -120,13 +120,8 @@ def _bias(model: ChainModel) -> tuple[bytes, float]:
             is_bias = ":".join(path).strip("_").lower() == "bias"
             if is_bias and tally.low.size == 1 and tally.low == tally.high != 0:
                 return path[0].encode(), tally.low.item()
-    ends = np.r_[model.start, model.end]
-    needs = {}  # for each thing that needs the feature, the parameter that does without it
-    if model.intercept.any() or ends[np.isfinite(ends)].any():
-        needs["an intercept"] = "fit_intercept=False"
-    if np.isinf(ends).any():
-        needs["constraints on the first or last label"] = "constraints=None"
-    remedy = f"Fit with {' and '.join(needs.values())}"
-    if isinstance(model.vocabulary, KeyedVocabulary):
-        remedy += ", or on dicts that all have 'bias': 1"
-    raise _refusal(f"{' or '.join(needs)} without a constant feature", f"{remedy}.")
+    raise _refusal(
+        "an intercept, or constraints on the first or last label, without a constant feature",
+        "Fit on dicts that all have 'bias': 1. Or else fit with fit_intercept=False, and if there "
+        "are such constraints, with constraints=None.",
+    )
