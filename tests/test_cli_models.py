@@ -77,7 +77,7 @@ def test_a_model_of_crfsuite_reads_attribute_files(run):
     assert [error["line"] for error in json.loads(report)["errors"]] == [7]
     assert "line 1: the model knows none" in run("tag theirs", "Oslo\tN\n")[2]
     assert "--columns is not for a model of CRFsuite's" in run("tag theirs items --columns 1")[2]
-    assert "The model comes from CRFsuite" in run("evaluate theirs train.txt")[2]
+    assert "this one reads CRFsuite's attribute files" in run("evaluate theirs train.txt")[2]
     assert "--format" not in run("tag theirs", '{"tokens": ["a"]}')[2]
 
 

@@ -96,16 +96,16 @@ def test_an_empty_row_inside_a_sentence_may_be_a_lost_word():
 WORDS, TAGS = [["in", "La", "Paz"], ["Oslo"]], [["O", "B-LOC", "I-LOC"], ["B-LOC"]]
 
 
-@pytest.mark.parametrize("by", [None, "id"])
 @pytest.mark.parametrize("form", [list, tuple, np.array])
-def test_a_sentence_in_each_row(form, by):
+def test_a_sentence_in_each_row(form):
     frame = pd.DataFrame({"id": [0, 1], "words": map(form, WORDS), "tags": map(form, TAGS)})
-    assert from_frame(frame, by=by, label="tags", columns=["words"]) == (WORDS, TAGS)
+    assert from_frame(frame, label="tags", columns=["words"]) == (WORDS, TAGS)
     assert from_frame(frame[["words", "tags"]], label="tags") == (WORDS, TAGS)
     assert from_frame(frame[["words"]], label=None) == (WORDS, None)
     assert from_frame(frame[:0], label="tags", columns=["words"]) == ([], [])
-    with pytest.raises(ValueError, match=r"whole sentence.*leave out by"):
-        from_frame(frame.assign(id=0), by="id", label="tags")
+    for table in frame, frame.assign(id=0):
+        with pytest.raises(ValueError, match=r"whole sentence.*leave out by"):
+            from_frame(table, by="id", label="tags")
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow.parquet"])
@@ -125,9 +125,10 @@ def test_parquet_of_a_data_set(tmp_path, library):
 
 def test_label_names_with_a_row_per_token():
     frame = pd.DataFrame({"id": [1, 1, 2], "word": ["in", "Oslo", "it"], "tag": [0, 1, -100]})
-    assert from_frame(frame, by="id", label="tag", label_names=["O", "B"])[1] == [["O", "B"], [ANY]]
-    with pytest.raises(ValueError, match="from row 0: the tag 1 has no name"):
-        from_frame(frame, by="id", label="tag", label_names=["O"])
+    with pytest.raises(ValueError, match="put the names in the column of the labels"):
+        from_frame(frame, by="id", label="tag", label_names=["O", "B"])
+    named = frame.assign(tag=["O", "B", ANY])
+    assert from_frame(named, by="id", label="tag")[1] == [["O", "B"], [ANY]]
     with pytest.raises(ValueError, match="row per token, pass by="):
         from_frame(frame, label="tag")
 

@@ -1,8 +1,6 @@
 """What a model file holds, as dicts and as text."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
 
 from skcrf._models.chain.model import ChainModel
 from skcrf._models.crfsuite import layout
@@ -13,18 +11,10 @@ _COUNTS = "magic", "size", "type", "version", "num_features", "num_labels", "num
 _OFFSETS = "off_features", "off_labels", "off_attrs", "off_labelrefs", "off_attrrefs"
 
 
-@dataclass
 class ParsedDump:
     """The result of `Tagger.info`, which describes the fields."""
 
-    header: dict[str, str]
-    labels: dict[Label, str]
-    attributes: dict[Label, str]
-    transitions: dict[tuple[Label, Label], float]
-    state_features: dict[tuple[Label, Label], float]
-
-    @classmethod
-    def of(cls, content: bytes, model: ChainModel) -> Self:
+    def __init__(self, header: bytes, model: ChainModel) -> None:
         def numbered(names: list[Label]) -> dict[Label, str]:
             return {name: str(index) for index, name in enumerate(names)}
 
@@ -32,18 +22,15 @@ class ParsedDump:
             cells = zip(matrix.rows, model.names(matrix.indices), matrix.data.tolist(), strict=True)
             return {(names[row], label): round(weight, 6) for row, label, weight in cells}
 
-        fields = layout.HEADER.unpack_from(content)
-        header = dict(zip(_COUNTS, map(str, fields), strict=False))
-        header.update(magic=layout.MAGIC.decode(), type=layout.KIND.decode())
-        header.update(zip(_OFFSETS, map("0x{:X}".format, fields[len(_COUNTS) :]), strict=True))
+        fields = layout.HEADER.unpack(header)
+        self.header = dict(zip(_COUNTS, map(str, fields), strict=False))
+        self.header.update(magic=layout.MAGIC.decode(), type=layout.KIND.decode())
+        self.header.update(zip(_OFFSETS, map("0x{:X}".format, fields[len(_COUNTS) :]), strict=True))
         attributes: list[Label] = [*model.vocabulary.names()]
-        return cls(
-            header,
-            numbered(model.classes),
-            numbered(attributes),
-            named(SparseRows.of_array(model.transitions), model.classes),
-            named(model.states, attributes),
-        )
+        self.labels = numbered(model.classes)
+        self.attributes = numbered(attributes)
+        self.transitions = named(SparseRows.of_array(model.transitions), model.classes)
+        self.state_features = named(model.states, attributes)
 
     def sections(self) -> Iterator[str]:
         """Yield the parts of the text that ``crfsuite dump`` prints."""

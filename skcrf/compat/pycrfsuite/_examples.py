@@ -26,14 +26,12 @@ class Examples:
     def append(self, xseq: Items, yseq: Iterable[str | bytes], group: int) -> None:
         """Add a sequence. One that is refused leaves the others as they were."""
         group = index(group)
-        labels = list(yseq)
-        if set(map(type, labels)) != {str}:
-            labels = list(map(as_text, labels))
-            for label in labels:
-                if not isinstance(label, str):
-                    raise TypeError(
-                        f"y[{len(self._y)}] has the label {label!r:.80}. Convert it to str."
-                    )
+        labels = list(map(as_text, yseq))
+        for label in labels:
+            if not isinstance(label, str):
+                raise TypeError(
+                    f"y[{len(self._y)}] has the label {label!r:.80}. Convert it to str."
+                )
         flattener = self._flattener
         with self._lock:
             number = len(self._y)
@@ -46,7 +44,7 @@ class Examples:
                 flattener.zeros.truncate(start)
                 flattener.n_tokens = start
                 raise
-            self._y.append(labels)  # type: ignore[arg-type]
+            self._y.append(labels)
             self.groups.append(group)
 
     def read(self) -> tuple[SequenceBatch, SequenceBatch, Labels]:

@@ -152,7 +152,7 @@ class Tagger:
             give each name's index as a string, and ``header`` has the fields of the file's header.
         """
         model = self._model
-        return ParsedDump.of(self._header, model)
+        return ParsedDump(self._header, model)
 
     def dump(self, filename: FileName | None = None) -> None:
         """Write the model as text, to a file or else to standard output."""

@@ -111,7 +111,8 @@ def _read_json(file: Text, report: Report) -> list[Document]:
             # What `write_annotations` wrote says how it counts.
             count = document.known_count or str(record.get("offsets"))
             documents.append(document._replace(known_count=count, name=name_of(record)))
-    if not documents and any(map(label_studio.has_unsubmitted_work, records.values())):
+    unsubmitted = (own.get("predictions") or own.get("drafts") for own in records.values())
+    if not documents and any(unsubmitted):
         report.add(
             file.name,
             "it has predictions or drafts, but no annotation. Submit them in Label Studio, and "

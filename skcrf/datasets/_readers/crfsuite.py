@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from skcrf._utils.collector import collector_paused
 from skcrf._utils.exports import public
-from skcrf._utils.files import BLANKS, Source, Text, read_text
+from skcrf._utils.files import BLANKS, Source, Text, read_text, spell
 
 # A field is a name, which runs to the first colon that is not escaped, and perhaps a value.
 _FIELD = re.compile(r"((?:\\[:\\]|[^:])*+)(?::(.*))?", re.DOTALL)
@@ -85,7 +85,10 @@ def _label(field: str, is_alone: bool) -> str:
             "the weights to fit as sample_weight."
         )
     if is_alone and re.search(r"\S[ ,;]+\S", field):  # It is more than a label.
-        raise ValueError(f"{field!r:.100} has no attribute. Put a tab before each one.")
+        raise ValueError(
+            f"{field!r:.100} has no attribute. Put a tab before each one. For a word and its label "
+            f"on each line, use {spell(format='conll')}."
+        )
     if rest is not None:
         raise ValueError(f"the label {field!r:.100} has a colon. Write it as \\:.")
     if not label:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from math import inf
 from types import NoneType
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from skcrf._utils.checks import is_number
 
@@ -138,7 +138,7 @@ def spans_of(items: object, place: str) -> list[RawSpan]:
     """Read a list of spans in any tool's spelling. Label Studio may give one several labels."""
     spans = []
     has_labels = False
-    for item in items if isinstance(items, list) else [items]:
+    for item in cast(list, items if isinstance(items, list) else [items]):
         match item:
             case [start, stop, label] | [start, stop, label, int() | float()]:  # That is a score.
                 labels = [label]

@@ -14,7 +14,7 @@ from skcrf.datasets._readers import listed, zipped
 from skcrf.datasets._readers.columns import Column, is_sentence
 from skcrf.datasets._readers.documents import Report
 from skcrf.datasets._readers.objections import find_objection
-from skcrf.datasets._readers.records import TOKENS, Cells, LabelNames, sequences_of, tag_reader
+from skcrf.datasets._readers.records import TOKENS, Cells, LabelNames, sequences_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,7 +33,7 @@ def from_frame(
     by: Hashable | list[Hashable] | None = None,
     label: Hashable | None,
     columns: Sequence[Hashable] | None = None,
-    label_names: LabelNames | None = None,
+    label_names: LabelNames = None,
 ) -> tuple[list[Cells], list[Cells] | None]:
     """Read the sequences of a table, which has a row per token or a sequence in each row.
 
@@ -52,8 +52,8 @@ def from_frame(
         The columns that make the token, the word first. By default all but `by` and `label`; if
         that is evidently wrong, an error gives the columns to pass. With a sequence in each row,
         the default is ``"tokens"``, or the only column that is left.
-    label_names : list of str, or dict, default=None
-        The name of each integer tag, as in `read_records`. With a row per token it is optional.
+    label_names : list of str, default=None
+        With a sequence in each row, the name of each integer tag, as in `read_records`.
 
     Returns
     -------
@@ -79,13 +79,17 @@ def from_frame(
     if label is not None and label in kept:
         raise ValueError(f"columns holds the label {label!r}, which gives the answer away.")
 
-    sequences = _sequences(table, id_names) if id_names else []
-    last = table[(kept + targets)[-1]]
-    if by is None or (len(sequences) == len(last) and all(isinstance(x, _LISTS) for x in last)):
+    if by is None:
         # Further lists often hold other tags, which would give the answer away.
         is_chosen = columns is not None or len(kept) == 1
         return _by_row(table, kept if is_chosen else [TOKENS], label, label_names)
+    if label_names is not None:
+        raise ValueError(
+            "label_names is for a table with a sequence in each row, which needs no by=. With a "
+            "row per token, put the names in the column of the labels."
+        )
 
+    sequences = _sequences(table, id_names)
     for name in kept[1:] if columns is None else []:
         # pandas makes such a column of a separator at the end of each line.
         if str(name).startswith("Unnamed: ") and len(_blanks(table[name])) == len(frame):
@@ -100,15 +104,8 @@ def from_frame(
     if columns is None and X and len(kept) > 1:
         _refuse_wrong_columns(values, X[0][0])
     y = values[label]
-    if label_names is not None:
-        label_of = tag_reader(label_names)
-        report = Report()
-        for rows, tags in zip(sequences, y, strict=True):
-            with report.at(f"frame, the sequence from row {rows[0]}"):
-                tags[:] = map(label_of, tags)
-        report.finish()
     # Empty rows make pandas read integer labels as floats.
-    elif sum(map(len, y)) < len(frame) and all(map(_is_whole, chain(*y))):
+    if sum(map(len, y)) < len(frame) and all(map(_is_whole, chain(*y))):
         y = [list(map(int, filter(_is_whole, labels))) for labels in y]
     return X, y
 
@@ -134,7 +131,7 @@ def _cells_by_name(frame: DataFrame) -> CellsByName:
 
 
 def _by_row(
-    table: CellsByName, columns: list[Hashable], label: Hashable, names: LabelNames | None
+    table: CellsByName, columns: list[Hashable], label: Hashable, names: LabelNames
 ) -> tuple[list[Cells], list[Cells] | None]:
     """Read a table with a sequence in each row."""
     if not any(isinstance(cell, _LISTS) for cells in table.values() for cell in cells or [[]]):

@@ -47,10 +47,6 @@ def own_keys(record: Record) -> set[str]:
     return {"data"} if isinstance(record.get("data"), dict) and "text" not in record else set()
 
 
-def has_unsubmitted_work(record: Record) -> bool:
-    return bool(record.get("predictions") or record.get("drafts"))
-
-
 def has_regions(items: object) -> bool:
     return isinstance(items, list) and any(map(_is_region, items))
 

@@ -16,7 +16,7 @@ from skcrf.datasets._readers.documents import Record, Report
 from skcrf.datasets._readers.json_objects import read_objects
 
 Cells = list[object]
-LabelNames = Iterable[Label] | Mapping[int, Label] | Mapping[str, Label]
+LabelNames = Iterable[Label] | None
 Key = TypeVar("Key", bound=Hashable)
 
 TOKENS = "tokens"
@@ -31,7 +31,7 @@ def read_records(
     *,
     label: str | None = TAGS,
     columns: Sequence[str] = (TOKENS,),
-    label_names: LabelNames | None = None,
+    label_names: LabelNames = None,
     encoding: str = "utf-8",
 ) -> tuple[list[Cells], list[Cells] | None]:
     """Read JSON or JSON Lines with a sequence in each record, as Hugging Face's data sets have it.
@@ -44,10 +44,10 @@ def read_records(
         The key of the list of tags. None if the file has no labels.
     columns : list of str, default=("tokens",)
         The keys of the lists that make the token, the word first. Numbers become strings.
-    label_names : list of str, or dict, default=None
-        The name of each integer tag, as in ``dataset.features["ner_tags"].feature.names`` or a
-        model's ``id2label``. Integer tags need it: pass ``range(n_labels)`` to keep them as they
-        are. The tag -100 becomes `skcrf.ANY`.
+    label_names : list of str, default=None
+        The name of each integer tag, as in ``dataset.features["ner_tags"].feature.names``. Integer
+        tags need it: pass ``range(n_labels)`` to keep them as they are. The tag -100 becomes
+        `skcrf.ANY`.
     encoding : str, default="utf-8"
 
     Returns
@@ -60,7 +60,7 @@ def read_records(
 
 
 def parse_records(
-    text: Text, columns: list[str], label: str | None, label_names: LabelNames | None
+    text: Text, columns: list[str], label: str | None, label_names: LabelNames
 ) -> tuple[list[tuple[int, str, Record]], list[Cells], list[Cells] | None]:
     """Return the records as `read_objects` gives them, their tokens and their labels."""
     report = Report()
@@ -68,19 +68,15 @@ def parse_records(
     return objects, *sequences_of(objects, columns, label, label_names, report)
 
 
-def tag_reader(label_names: LabelNames | None) -> Callable[[object], object]:
+def _tag_reader(label_names: LabelNames) -> Callable[[object], object]:
     """Return the function that turns a tag of a data set into a label."""
-    if isinstance(label_names, Mapping):  # In JSON, the keys of id2label are strings.
-        if not all(_NUMBER.fullmatch(str(tag)) for tag in label_names):
-            raise TypeError(
-                f"label_names must lead from numbers to names, as id2label does, found "
-                f"{label_names!r:.80}. Swap its keys and values."
-            )
-        names = {int(tag): name for tag, name in label_names.items()}
-    elif label_names is None or is_ordered(label_names):
-        names = dict(enumerate([] if label_names is None else label_names))
-    else:
-        raise TypeError(f"label_names must be a list of names, found {label_names!r:.80}.")
+    given = [] if label_names is None else label_names
+    if not is_ordered(given):
+        raise TypeError(
+            "label_names must be a list of the names in the order of their numbers, found "
+            f"{given!r:.80}."
+        )
+    names = dict(enumerate(given))
 
     @lru_cache(None, typed=True)  # Unlike 1, True is no tag.
     def label_of(tag: object) -> object:
@@ -107,7 +103,7 @@ def sequences_of(
     records: Iterable[tuple[int, str, Mapping[Key, object]]],
     columns: list[Key],
     label: Key | None,
-    label_names: LabelNames | None,
+    label_names: LabelNames,
     report: Report,
     convert: Callable[[object], object] = str,
 ) -> tuple[list[Cells], list[Cells] | None]:
@@ -119,7 +115,7 @@ def sequences_of(
         raise ValueError(f"The columns hold the label {label!r}, which gives the answer away.")
     X: list[Cells] = []
     y = []
-    label_of = tag_reader(label_names)
+    label_of = _tag_reader(label_names)
     for _, place, record in records:
         with report.at(place):
             lists = {key: _list_of(record, key) for key in [*columns, label] if key is not None}
@@ -138,8 +134,9 @@ def sequences_of(
 def _list_of(record: Mapping[Key, object], key: Key) -> Cells:
     if key not in record:
         raise ValueError(
-            f"found no {key!r} among the keys {[*record]!r:.200}. {_for_exports()} Else name the "
-            "label and the columns that every record has."
+            f"found no {key!r} among the keys {[*record]!r:.200}. For texts with spans, use "
+            f"{spell(format='annotations')}. Else name the label and the columns that every record "
+            "has."
         )
     value = record[key]
     items = value.tolist() if hasattr(value, "tolist") else value
@@ -148,11 +145,8 @@ def _list_of(record: Mapping[Key, object], key: Key) -> Cells:
     for position, item in enumerate(items):
         if not (isinstance(item, str) or is_number(item)):
             raise ValueError(
-                f"item {position} of {key!r} is {item!r:.80}. {_for_exports()} Else give each "
-                "sequence a record, with a string or a number for each token."
+                f"item {position} of {key!r} is {item!r:.80}. For Prodigy's or spaCy's tokens, use "
+                f"{spell(format='annotations')}. Else give each sequence a record, with a string "
+                "or a number for each token."
             )
     return list(items)
-
-
-def _for_exports() -> str:
-    return f"If an annotation tool wrote this, use {spell(format='annotations')}."
