@@ -25,6 +25,9 @@ def test_tokens_that_training_never_saw_are_tagged_by_their_vectors(run, model):
     assert run(f"train train.txt -o {model} --embeddings v.txt")[0] == 0
     Path("new.txt").write_text("in X\nkyiv X\n\nin X\nfact X\n")
     assert run(f"tag {model} new.txt")[1].split()[2::3] == ["O", "B-LOC", "O", "O"]
+    cells = run(f"tag {model} new.txt --confidence")[1].split()
+    assert cells[2::4] == ["O", "B-LOC", "O", "O"]
+    assert all(0.5 < float(cell) <= 1 for cell in cells[3::4])
     assert run(f"evaluate {model} train.txt")[0] == 0
     Path("v.txt").write_text("oslo 2\n")
     status, _, error = run(f"tag {model} new.txt")

@@ -145,8 +145,8 @@ def _list_of(record: Mapping[Key, object], key: Key) -> Cells:
     for position, item in enumerate(items):
         if not (isinstance(item, str) or is_number(item)):
             raise ValueError(
-                f"item {position} of {key!r} is {item!r:.80}. For Prodigy's or spaCy's tokens, use "
-                f"{spell(format='annotations')}. Else give each sequence a record, with a string "
-                "or a number for each token."
+                f"item {position} of {key!r} is {item!r:.80}. Give each sequence a record, with a "
+                "string or a number for each token. For an export whose tokens are objects, as "
+                f"Prodigy's are, use {spell(format='annotations')}."
             )
     return list(items)
