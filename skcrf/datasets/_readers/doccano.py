@@ -31,7 +31,8 @@ def read(records: Records, report: Report) -> Iterator[Document]:
     for place, record in records:
         with report.at(place):
             keys = sorted(_chosen_keys(record))
-            spans, *others = [own for key in keys if (own := spans_of(record[key], place))] or [[]]
+            lists = [spans_of(record[key], place) for key in keys]
+            spans, *others = list(filter(None, lists)) or lists
             # Several keys may hold spans if they agree in start, stop and type.
             if any({span[:2] for span in own} != {span[:2] for span in spans} for own in others):
                 raise ValueError(
