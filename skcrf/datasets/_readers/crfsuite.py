@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from skcrf._utils.collector import collector_paused
 from skcrf._utils.exports import public
-from skcrf._utils.files import BLANKS, Source, Text, read_text
+from skcrf._utils.files import BLANKS, Source, Text, read_text, spell
 
 # A field is a name, which runs to the first colon that is not escaped, and perhaps a value.
 _FIELD = re.compile(r"((?:\\[:\\]|[^:])*+)(?::(.*))?", re.DOTALL)
@@ -58,12 +58,14 @@ def parse_crfsuite(text: Text) -> tuple[list[list[dict[str, float]]], list[list[
             continue
         if stripped != line and stripped.endswith(("=", "\\:")) and line[len(stripped)] == " ":
             stripped += " "  # In "w= " the space is the word, and no trailing blank.
-        first, *fields = stripped.split("\t")
+        fields = stripped.split("\t")
+        first = fields.pop(0)
+        has_marks = ":" in line or "\\" in line  # Without them, each field is a name as it stands.
         token: dict[str, float] = {}
         try:
             y[-1].append(_label(first, not fields))
             for field in fields:
-                if field in token or ":" in field or "\\" in field:
+                if field in token or (has_marks and (":" in field or "\\" in field)):
                     name, value = _attribute(field)
                     token[name] = token.get(name, 0.0) + value
                 elif field:
@@ -83,7 +85,10 @@ def _label(field: str, is_alone: bool) -> str:
             "the weights to fit as sample_weight."
         )
     if is_alone and re.search(r"\S[ ,;]+\S", field):  # It is more than a label.
-        raise ValueError(f"{field!r:.100} has no attribute. Put a tab before each one.")
+        raise ValueError(
+            f"{field!r:.100} has no attribute. Put a tab before each one. For a word and its label "
+            f"on each line, use {spell(format='conll')}."
+        )
     if rest is not None:
         raise ValueError(f"the label {field!r:.100} has a colon. Write it as \\:.")
     if not label:
