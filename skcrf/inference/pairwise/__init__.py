@@ -65,8 +65,7 @@ def marginals(graphs: Graphs, scores: Scores, schedule: Schedule) -> Marginals:
     """Return the probability of each label at each node."""
     messages = _checked_messages(graphs, scores)
     has_converged = _settle(graphs, messages, schedule)
-    beliefs, _ = messages.read_nodes()
-    probabilities = np.exp(beliefs, out=beliefs)
+    probabilities = messages.read_nodes(np.zeros(graphs.n_nodes))
     if graphs.planned:
         _, exact = graphs.planned.expected_counts(scores, np.ones(graphs.n_graphs))
         nodes = graphs.planned.factors.nodes
@@ -116,11 +115,12 @@ def expected_counts(
         weights = np.where(graphs.is_planned, 0, weights)
 
     has_converged = _settle(graphs, messages, schedule)
-    beliefs, log_partition = messages.read_nodes()
-    tables = messages.read_edges(beliefs, weights, log_partition).reshape(scores.tables.shape)
-    rewards = messages.read_groups(beliefs, weights, log_partition)
-    unary = np.exp(beliefs, out=beliefs)
-    unary *= weights.repeat(graphs.sizes)[:, None]
+    node_weights = weights.repeat(graphs.sizes)
+    unary = messages.read_nodes(node_weights)
+    unary *= node_weights[:, None]
+    tables = messages.read_edges(weights).reshape(scores.tables.shape)
+    rewards = messages.read_groups(weights)
+    log_partition = np.asarray(messages.log_partition)
     gradient = Scores(unary, tables, rewards)
     if graphs.planned:
         log_partition = np.where(graphs.is_planned, exact.log_partition, log_partition)
@@ -129,12 +129,11 @@ def expected_counts(
 
 
 def _settle(graphs: Graphs, messages: Messages, schedule: Schedule) -> Mask:
-    """Pass messages in from the leaves, round the core, and back out. Return where they settled."""
-    messages.send_inward()
+    """Pass messages in from the leaves, and round the core. Return where they settled."""
+    messages.send_inward(maximize=False)
     has_converged = graphs.is_forest | graphs.is_planned
     if not has_converged.all():
         Cycles(_simd.lanes, graphs.chunks, messages).settle(schedule, has_converged)
-    messages.send_outward()
     return has_converged
 
 

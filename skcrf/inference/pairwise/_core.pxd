@@ -11,7 +11,8 @@ cdef extern from "core.h" nogil:
     ctypedef struct Core:
         Py_ssize_t n_labels, width, n_slots
         bint is_potts
-        const double *logs
+        void *batch
+        void (*send_by_logs)(void *, Py_ssize_t, const void *, void *) noexcept nogil
         const void *exps
         const int64_t *degrees
         double *steps

@@ -13,7 +13,7 @@ out of each message until that is copied back.
 from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
 
-from skcrf.inference.pairwise._rows cimport shift
+from skcrf.inference.pairwise._messages cimport orient, send_by_logs
 
 import numpy as np
 
@@ -29,7 +29,8 @@ cdef class CoreLayout:
         self.lanes = lanes
         self.n_labels = self.core.n_labels = batch.n_labels
         self.core.is_potts = batch.is_potts
-        self.core.logs = &batch.logs[0, 0] if batch.logs.shape[0] else NULL
+        self.core.batch = <void *>batch
+        self.core.send_by_logs = send_for_core
         self.graph_colours = chunks.graph_colours
         self.graph_chunks = chunks.graph_chunks
         self.colour_chunks = chunks.colour_chunks
@@ -147,12 +148,19 @@ cdef class CoreLayout:
                     message[j] = get(self, self.core.messages, slot * self.core.width + j)
 
 
+cdef void send_for_core(
+    void *batch, Py_ssize_t oriented, const void *cavity, void *message
+) noexcept nogil:
+    """This is `Core.send_by_logs`. A graph that needs it has rows of doubles."""
+    send_by_logs(<Messages>batch, oriented, <double *>cavity, <double *>message, False)
+
+
 cdef inline double total_appearance(Messages batch, Py_ssize_t node) noexcept nogil:
     """Return the sum of the appearances of a node's edges within the core, and of its groups."""
     cdef Py_ssize_t at
     cdef double total = 0
     for at in range(batch.node_arcs[node], batch.node_arcs[node + 1]):
-        if batch.core_degree[batch.ends[batch.arcs[at] ^ 1]]:
+        if batch.is_core_edge[batch.arcs[at] >> 1]:
             total += batch.appearance[batch.arcs[at] >> 1]
     for at in range(batch.node_memberships[node], batch.node_memberships[node + 1]):
         total += batch.group_appearance[batch.memberships[at]]
@@ -226,7 +234,7 @@ cdef inline double receiver_score(CoreLayout self, int64_t arc) noexcept nogil:
     """Return the score for label 1 that a table over two labels gives to an arc's receiver."""
     if self.core.is_potts:
         return 0
-    cdef const double *table = self.core.logs + 4 * self.batch.table_of_edge[arc >> 1]
+    cdef const double *table = &self.batch.logs[self.batch.table_of_edge[arc >> 1], 0]
     return (table[3] - table[0] + (table[1] - table[2]) * (-1 if arc & 1 else 1)) / 2
 
 
@@ -255,34 +263,24 @@ cdef inline void load_slot(CoreLayout self, Py_ssize_t slot) noexcept nogil:
         odds = message[1] - message[0] - receiver_score(self, arc)
         put(self, self.core.messages, slot, min(max(odds, -limit), limit))
     else:
-        self.core.tables[slot] = 2 * table + (arc & 1)
+        self.core.tables[slot] = orient(self.batch, arc)
         for j in range(self.n_labels):
             put(self, self.core.messages, slot * self.core.width + j, max(message[j], -limit))
 
 
 cdef inline void load_node(CoreLayout self, Py_ssize_t k, Py_ssize_t first_slot) noexcept nogil:
     """Find the field of the graph's k-th node, and the sum of the messages on its edges."""
-    cdef Py_ssize_t node = self.nodes[k]
     cdef Py_ssize_t width = self.core.width
     cdef Py_ssize_t stop_slot = first_slot + self.core.degrees[k]
     cdef Py_ssize_t at, arc, j, slot
-    cdef double *field = self.work
-    cdef double total
-    for j in range(self.n_labels):
-        field[j] = self.batch.unary[node, j]
-    if self.batch.node_arcs[node + 1] - self.batch.node_arcs[node] > self.core.degrees[k]:
-        # Trees hang on this node, and their messages are final.
-        for at in range(self.batch.node_arcs[node], self.batch.node_arcs[node + 1]):
-            arc = self.batch.arcs[at] ^ 1
-            if not self.batch.core_degree[self.batch.ends[arc]]:
-                for j in range(self.n_labels):
-                    field[j] += self.batch.messages[arc, j]
-        shift(field, self.n_labels)
+    cdef const double *field = &self.batch.beliefs[self.nodes[k], 0]
+    cdef double odds, total
     if self.has_odds:
-        field[0] = field[1] - field[0]
+        odds = field[1] - field[0]
         for slot in range(first_slot, stop_slot):
             arc = self.slot_arcs[slot] ^ 1
-            field[0] += self.batch.appearance[arc >> 1] * receiver_score(self, arc)
+            odds += self.batch.appearance[arc >> 1] * receiver_score(self, arc)
+        field = &odds
     for j in range(width):
         # The padding is forbidden, and receives nothing.
         put(self, self.core.fields, k * width + j, field[j] if j < self.n_labels else -INFINITY)

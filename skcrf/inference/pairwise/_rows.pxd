@@ -14,6 +14,11 @@ cdef inline double shift(double *values, Py_ssize_t n) noexcept nogil:
     return top
 
 
+cdef inline double exp_shifted(double value) noexcept nogil:
+    """Return exp of an entry of a shifted row. Its 0 needs no call: half of all with two labels."""
+    return 1 if value == 0 else exp(value)
+
+
 cdef inline double normalize(double *values, Py_ssize_t n) noexcept nogil:
     """Make scores log probabilities, and return what was subtracted.
 

@@ -21,8 +21,10 @@
 typedef struct {
     ptrdiff_t n_labels, width, n_slots;
     int is_potts;
-    const double *logs; /* the tables, as `Messages` has them */
-    const void *exps;   /* the exponential of each table, followed by its transpose */
+    const void *exps; /* the exponential of each table, followed by its transpose */
+    /* For a table whose spread is not safe: the `Messages`, and the function of `_messages.pyx`. */
+    void *batch;
+    void (*send_by_logs)(void *batch, ptrdiff_t table, const void *cavity, void *message);
 
     /* For each node: */
     const int64_t *degrees; /* its number of slots */
@@ -61,12 +63,5 @@ typedef struct Kernels {
     void (*exponentiate)(const void *logs, void *exps, ptrdiff_t size);
     double (*replace)(void *messages, const void *logs, void *ratios, ptrdiff_t size);
 } Kernels;
-
-/* Return the score of the sender's label i with the receiver's label j, for one of `tables`. */
-static inline double table_entry(const Core *core, int64_t table, ptrdiff_t i, ptrdiff_t j) {
-    ptrdiff_t n = core->n_labels;
-    if (core->is_potts) return core->logs[table / 2 * 2 + (i == j)];
-    return core->logs[table / 2 * n * n + (table & 1 ? j * n + i : i * n + j)];
-}
 
 #endif

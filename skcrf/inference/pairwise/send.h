@@ -218,27 +218,6 @@ INLINE void ISA(multiply)(const Core *core, ptrdiff_t slot, const real *x, real 
         AT(out + j) = WHERE(AT(is_label + j) > 0, AT(out + j) * scale, splat(1));
 }
 
-/* out[j] = log sum_i exp(cavity[i] + entry(i, j)), less the greatest, for a table of any spread. */
-static void ISA(send_by_logs)(const Core *core, int64_t table, const real *cavity, real *out) {
-    double best = -INFINITY;
-    for (ptrdiff_t j = 0; j < core->n_labels; j++) {
-        double top = -INFINITY;
-        for (ptrdiff_t i = 0; i < core->n_labels; i++) {
-            double term = cavity[i] + table_entry(core, table, i, j);
-            top = term > top ? term : top;
-        }
-        double total = 0;
-        for (ptrdiff_t i = 0; i < core->n_labels; i++) {
-            /* Most terms need no call: the top is 1, and one below exp(-40) is lost beside it. */
-            double term = cavity[i] + table_entry(core, table, i, j) - top;
-            if (term > -40) total += term == 0 ? 1 : exp(term);
-        }
-        out[j] = top + log(total);
-        best = out[j] > best ? out[j] : best;
-    }
-    for (ptrdiff_t j = 0; j < core->width; j++) out[j] = j < core->n_labels ? out[j] - best : 0;
-}
-
 /* Ask for what a slot of the next chunk will read, since a large graph is not in the cache. */
 INLINE void ISA(fetch_slot)(const Core *core, ptrdiff_t slot, ptrdiff_t width) {
     const real *messages = core->messages;
@@ -289,10 +268,10 @@ INLINE double ISA(send_rows_of)(Core core, Chunk chunk, real *work, const Kernel
             ISA(multiply)(&core, first + slot, exps + at, ratios + at, is_label, width);
             for (ptrdiff_t j = at; j < at + width; j += LANES) AT(logs + j) = splat(0);
         } else {
-            ISA(send_by_logs)(&core, core.tables[first + slot], logs + at, exps + at);
-            for (ptrdiff_t j = at; j < at + width; j++) {
-                logs[j] = exps[j];
-                ratios[j] = 1;
+            core.send_by_logs(core.batch, core.tables[first + slot], logs + at, exps + at);
+            for (ptrdiff_t j = 0; j < width; j++) {
+                logs[at + j] = is_label[j] ? exps[at + j] : 0;
+                ratios[at + j] = 1;
             }
         }
     }
