@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Set, Sized
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from skcrf._data.ragged import count_rows, is_ordered
 from skcrf._data.sparse import SparseMatrix
@@ -52,12 +52,15 @@ class Graph:
         groups: Iterable[Iterable[int] | Ints] | None = None,
     ) -> None:
         fields = vars(self)  # The class is frozen, so they cannot be assigned as attributes.
-        features = None if edge_features is None else _tokens(edge_features, "edge_features")
-        fields.update(nodes=_tokens(nodes, "nodes"), edges=edges, edge_features=features)
-        fields["edges"] = checked_edges(self, "Graph").copy()
-        self.edges.setflags(write=False)
-        fields["groups"] = () if groups is None else _read_groups(groups)
-        check_groups(self, "Graph")
+        fields.update(
+            nodes=_tokens(nodes, "nodes"),
+            edges=_read_edges(edges),
+            edge_features=None
+            if edge_features is None
+            else _tokens(edge_features, "edge_features"),
+            groups=() if groups is None else _read_groups(groups),
+        )
+        check_lengths(self, "Graph")
 
     @property
     def n_nodes(self) -> int:
@@ -110,68 +113,63 @@ def _read_groups(groups: object) -> tuple[Ints, ...]:
     return tuple(arrays)
 
 
-def check_groups(graph: Graph, name: str) -> None:
-    """Refuse groups whose nodes, which are sorted, are not in the graph that errors call `name`."""
-    for at, group in enumerate(graph.groups):
-        if len(group) and (group[0] < 0 or group[-1] >= graph.n_nodes):
-            outside = group[0] if group[0] < 0 else group[-1]
-            raise ValueError(
-                f"{name}.groups[{at}] has node {outside}, which is out of range: the graph has "
-                f"{graph.n_nodes} nodes. Number them from 0."
-            )
-
-
-def _edge_array(given: object, name: str) -> np.ndarray:
-    """Return the edges as an array of shape (n_edges, 2), whatever it holds."""
+def _read_edges(given: object) -> Ints:
+    """Return the edges as a new, read-only array of shape (n_edges, 2)."""
     if isinstance(given, Iterable) and not isinstance(given, Set) and not hasattr(given, "shape"):
         given = list(given)
         for at, edge in enumerate(given):
             if not isinstance(edge, Sized) or len(edge) != 2:
                 raise ValueError(
-                    f"{name}.edges[{at}] is {edge!r:.80}, but an edge is a pair of nodes. Give "
+                    f"Graph.edges[{at}] is {edge!r:.80}, but an edge is a pair of nodes. Give "
                     "edges of shape (n_edges, 2)."
                 )
     edges = np.asarray(given)
     if edges.shape in [(0,), (0, 2)]:
-        return np.empty((0, 2), dtype=np.int64)
+        edges = np.empty((0, 2), dtype=np.int64)
     if edges.ndim != 2 or edges.shape[1] != 2:
         found = edges.shape if edges.ndim else type(given).__name__
         raise ValueError(
-            f"{name}.edges must be a list or an array of shape (n_edges, 2), found {found}. "
+            f"Graph.edges must be a list or an array of shape (n_edges, 2), found {found}. "
             "Transpose edges of shape (2, n_edges). For an adjacency matrix A, take "
             "B = scipy.sparse.csr_array(A) != 0, and then "
             "np.transpose(scipy.sparse.triu(B + B.T, 1).nonzero()), which has each linked pair "
             "once. If the direction matters, use np.transpose(B.nonzero())."
         )
-    return edges
-
-
-def checked_edges(graph: Graph, name: str) -> NDArray[np.int64]:
-    """Return the edges of a graph, which errors call `name`, if they fit the rest of it."""
-    edges = _edge_array(graph.edges, name)
-
-    def first(is_bad: Mask | np.bool_) -> str:
-        """Show the first bad edge, or the very first if none stands out."""
-        at = is_bad.argmax()
-        return f"{name}.edges[{at}] is {tuple(edges[at].tolist())!r:.80}"
-
     if edges.dtype.kind not in "iu":
         is_odd = (edges != edges.round()).any(axis=1) if edges.dtype.kind == "f" else np.True_
         raise TypeError(
-            f"{first(is_odd)}, of type {edges.dtype}. Give each node's position as an integer."
-        )
-    is_outside = ((edges < 0) | (edges >= graph.n_nodes)).any(axis=1)
-    if is_outside.any():
-        raise ValueError(
-            f"{first(is_outside)}, which is out of range: the graph has {graph.n_nodes} nodes. "
-            "Number them from 0."
+            f"Graph.{_first(edges, is_odd)}, of type {edges.dtype}. Give each node's position as "
+            "an integer."
         )
     is_loop = edges[:, 0] == edges[:, 1]
     if is_loop.any():
-        raise ValueError(f"{first(is_loop)}, a self-loop. Remove it, or make it a node feature.")
-    if graph.edge_features is not None and count_rows(graph.edge_features) != len(edges):
         raise ValueError(
-            f"{name} has {len(edges)} edges but {count_rows(graph.edge_features)} rows of "
+            f"Graph.{_first(edges, is_loop)}, a self-loop. Remove it, or make it a node feature."
+        )
+    edges = edges.astype(np.int64)
+    edges.setflags(write=False)
+    return edges
+
+
+def _first(edges: np.ndarray, is_bad: Mask | np.bool_) -> str:
+    """Show the first bad edge, or the very first if none stands out."""
+    at = is_bad.argmax()
+    return f"edges[{at}] is {tuple(edges[at].tolist())!r:.80}"
+
+
+def check_lengths(graph: Graph, name: str) -> None:
+    """Refuse a graph, which errors call `name`, whose lists do not fit its edges and groups."""
+    n_nodes = graph.n_nodes
+    advice = f"which is out of range: the graph has {n_nodes} nodes. Number them from 0."
+    is_outside = graph.edges.view(np.uint64) >= n_nodes  # A negative node becomes a huge one.
+    if is_outside.any():
+        raise ValueError(f"{name}.{_first(graph.edges, is_outside.any(axis=1))}, {advice}")
+    for at, group in enumerate(graph.groups):
+        if len(group) and (group[0] < 0 or group[-1] >= n_nodes):  # A group is sorted.
+            outside = group[0] if group[0] < 0 else group[-1]
+            raise ValueError(f"{name}.groups[{at}] has node {outside}, {advice}")
+    if graph.edge_features is not None and count_rows(graph.edge_features) != graph.n_edges:
+        raise ValueError(
+            f"{name} has {graph.n_edges} edges but {count_rows(graph.edge_features)} rows of "
             "edge_features. Give one row per edge."
         )
-    return edges.astype(np.int64, copy=False)

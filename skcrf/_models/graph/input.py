@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skcrf._data.graph import Graph, check_groups, checked_edges
+from skcrf._data.graph import Graph, check_lengths
 from skcrf._data.ragged import iter_sequences, offsets_of
 from skcrf._utils.typing import Ints, TokenSequence
 from skcrf.features._vectorizing import FEATURIZE, IMPUTE, SequenceBatch
@@ -27,8 +27,7 @@ def read_graphs(X: Iterable[Graph]) -> list[Graph]:
                 f"X[{index}] is of type {type(graph).__name__}, where a Graph belongs. Build one "
                 "with skcrf.Graph(nodes, edges), or from an image with skcrf.features.grid_graph."
             )
-        checked_edges(graph, f"X[{index}]")  # Its lists may have changed since it was made.
-        check_groups(graph, f"X[{index}]")
+        check_lengths(graph, f"X[{index}]")  # Its lists may have changed since it was made.
     return graphs
 
 
@@ -52,17 +51,17 @@ def errors_in(part: str) -> Iterator[None]:
 def edge_features_of(graphs: list[Graph], are_expected: bool) -> list[TokenSequence]:
     """Return a sequence for each graph, once all that have edges agree on having features."""
     for index, graph in enumerate(graphs):
-        if graph.n_edges and are_expected and graph.edge_features is None:
+        if are_expected and graph.edge_features is None and graph.n_edges:
             raise ValueError(
                 f"X[{index}] has no edge_features, but the model is trained with them. Give them "
                 "to all graphs or to none."
             )
-        if graph.n_edges and not are_expected and graph.edge_features is not None:
+        if not are_expected and graph.edge_features is not None and graph.n_edges:
             raise ValueError(
                 f"X[{index}] has edge_features, but the model was trained without. Leave them "
                 "out, or fit it again."
             )
-    return [g.edge_features if g.n_edges and g.edge_features is not None else [] for g in graphs]
+    return [g.edge_features if g.edge_features is not None and g.n_edges else [] for g in graphs]
 
 
 class Edges(NamedTuple):
@@ -82,8 +81,8 @@ class Edges(NamedTuple):
     def joined(self, first: int, last: int, node_offsets: Ints) -> Ints:
         """Return the edges of a range of graphs, with their nodes numbered through it."""
         starts = node_offsets[first:last] - node_offsets[first]
-        renumbered = map(np.add, self.ends[first:last], starts)
-        return np.concatenate([np.empty((0, 2), np.int64), *renumbered])
+        ends = np.concatenate([np.empty((0, 2), np.int64), *self.ends[first:last]])
+        return ends + starts.repeat(np.diff(self.offsets[first : last + 1]))[:, None]
 
     def edge_values(self, first: int, last: int) -> "csr_array":
         """Return a row for each of those edges: a constant 1, then its features."""

@@ -112,6 +112,8 @@ def _kinds(edge_values: "csr_array") -> Ints:
     Equal rows have equal products with a random vector. A row that only shares its product with an
     earlier one stands for itself.
     """
+    if edge_values.shape[1] == 1:  # There is only the constant.
+        return np.zeros(edge_values.shape[0], np.int64)
     hashes = edge_values @ np.random.default_rng(0).uniform(1, 2, edge_values.shape[1])
     firsts, numbers = distinct(hashes.view(np.uint64))
     kinds = firsts[numbers]
