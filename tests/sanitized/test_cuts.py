@@ -60,7 +60,7 @@ def test_forbidden_labels_and_pairs():
     assert outcomes == {True, False}
 
 
-@pytest.mark.parametrize("form", ["weight", "weights", "table", "tables"])
+@pytest.mark.parametrize("form", ["weights", "shared table", "tables"])
 @pytest.mark.parametrize("seed", range(8))
 def test_moves_with_reused_flows_are_those_that_enumeration_makes(seed, form):
     rng, n = np.random.default_rng(seed), 10
@@ -68,18 +68,17 @@ def test_moves_with_reused_flows_are_those_that_enumeration_makes(seed, form):
     unary[:, 1:][rng.random((n, 3)) < 0.1] = -np.inf
     table = -0.3 * np.abs(np.arange(4) - np.arange(4)[:, None]) + rng.normal(size=4) / 5
     each = weights[:, None, None]
-    pairs, tables = {
-        "weight": (0.5, 0.5 * np.eye(4)),
-        "weights": (weights, each * np.eye(4)),
-        "table": (table, table),
-        "tables": (each * table, each * table),
+    arguments, tables = {
+        "weights": ([weights], each * np.eye(4)),
+        "shared table": ([table[None], np.zeros(20, int)], table),
+        "tables": ([each * table], each * table),
     }[form]
     tables, expected = np.broadcast_to(tables, (20, 4, 4)), unary.argmax(axis=1)
     switches = np.array(list(product([False, True], repeat=n)))
     for alpha in list(range(4)) * 6:
         moves = np.where(switches, alpha, expected)
         expected = moves[scores(unary, edges, tables, moves).argmax()]
-    labels, report = best_labels(unary, edges, pairs)
+    labels, report = best_labels(unary, edges, *arguments)
     assert labels.tolist() == expected.tolist()
     assert report.converged and not report.exact
     assert report.lower_bound == pytest.approx(scores(unary, edges, tables, labels), abs=1e-12)
@@ -88,13 +87,13 @@ def test_moves_with_reused_flows_are_those_that_enumeration_makes(seed, form):
 @pytest.mark.parametrize("excess", [-1e-3, 1e-3])
 def test_a_cut_is_decided_far_below_32_bits(excess):
     unary = np.array([[1e12, 0], [0, 1e12 + excess]])
-    assert best_labels(unary, np.array([[0, 1]]), 1e13)[0].tolist() == [excess > 0] * 2
+    assert best_labels(unary, np.array([[0, 1]]), np.array([1e13]))[0].tolist() == [excess > 0] * 2
 
 
-@pytest.mark.parametrize(("n_nodes", "n_labels"), list(product([0, 1, 3], [1, 2, 3])))
+@pytest.mark.parametrize(("n_nodes", "n_labels"), list(product([1, 3], [1, 2, 3])))
 def test_no_edges(n_nodes, n_labels):
     unary = np.random.default_rng(0).normal(size=(n_nodes, n_labels))
-    labels, _ = best_labels(unary, np.zeros((0, 2), dtype=int), 1.0)
+    labels, _ = best_labels(unary, np.zeros((0, 2), dtype=int), np.ones(0))
     assert labels.tolist() == unary.argmax(axis=1).tolist()
 
 
@@ -104,11 +103,11 @@ def test_no_edges(n_nodes, n_labels):
         {"edges": np.array([[0, 3]])},
         {"edges": np.array([[-1, 0]])},
         {"edges": np.array([[1, 1]])},
-        {"pairs": -1.0},
-        {"pairs": np.nan},
+        {"pairs": -np.ones(3)},
+        {"pairs": np.full(3, np.nan)},
         {"pairs": np.ones(2)},
         {"pairs": np.eye(2)},
-        {"pairs": -np.eye(3)},
+        {"pairs": np.array([-np.eye(3)] * 3)},
         {"pairs": np.zeros((2, 3, 3))},
         {"pairs": np.zeros((2, 3, 3)), "which": np.array([2] * 3)},
         {"unary": np.full((3, 3), np.nan)},
@@ -118,10 +117,11 @@ def test_no_edges(n_nodes, n_labels):
 def test_the_kernel_sees_nothing_unchecked(wrong):
     edges = np.array(list(combinations(range(3), 2)))
     with pytest.raises(ValueError):
-        best_labels(**{"unary": np.zeros((3, 3)), "edges": edges, "pairs": 1.0, **wrong})
+        best_labels(**{"unary": np.zeros((3, 3)), "edges": edges, "pairs": np.ones(3), **wrong})
 
 
 def test_which_tables_are_metric():
-    distance = np.abs(np.arange(4) - np.arange(4)[:, None])
-    assert cuts_apply(-distance) and cuts_apply(-np.minimum(distance, 2))
-    assert not cuts_apply(-(distance**2)) and not cuts_apply([np.eye(4), distance])
+    distance = np.abs(np.arange(4.0) - np.arange(4)[:, None])
+    assert cuts_apply(-np.array([distance, np.minimum(distance, 2)]))
+    assert not cuts_apply(-(distance[None] ** 2))
+    assert not cuts_apply(np.array([np.eye(4), distance]))

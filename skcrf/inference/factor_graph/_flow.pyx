@@ -330,22 +330,34 @@ cdef class Moves(Network):
         return is_finite
 
     def expand(self, Label[::1] labels, Label alpha, double[::1] flows):
-        """Let the best set of nodes switch to `alpha`, and return whether that gained anything.
+        """Let the best set of nodes switch to `alpha`, and if that gains more than rounding.
 
-        `flows`, one for each edge, are where this label's last move ended, and are updated. Few
-        labels change between its turns, so little is left to push.
+        Return whether it does. `flows`, one for each edge, are where this label's last move ended,
+        and are updated. Few labels change between its turns, so little is left to push.
         """
+        cdef Label[::1] moved = np.empty_like(labels)
+        cdef double gain = 0
+        cdef double magnitude = 0
         with nogil:
             self.pose(&labels[0], alpha, &flows[0])
             saturate(self)
+            for v in range(self.n_nodes):
+                moved[v] = alpha if is_in_tree(self, v, SINK) else labels[v]
+                change = self.unary[v, moved[v]] - self.unary[v, labels[v]]
+                gain += change
+                magnitude += fabs(change)
             for e in range(self.n_edges):
-                flows[e] += flow_meter(&self.arcs[2 * e])
-            gains = self.is_gain(&labels[0], alpha)
-            if gains:
-                for v in range(self.n_nodes):
-                    if is_in_tree(self, v, SINK):
-                        labels[v] = alpha
-        return gains
+                arc = &self.arcs[2 * e]
+                flows[e] += flow_meter(arc)
+                i, j = arc[1].head, arc[0].head
+                if moved[i] != labels[i] or moved[j] != labels[j]:
+                    change = self.pair(e, moved[i], moved[j]) - self.pair(e, labels[i], labels[j])
+                    gain += change
+                    magnitude += fabs(change)
+        if gain <= ROUNDING * magnitude:
+            return False
+        labels[:] = moved
+        return True
 
     def score(self, const Label[::1] labels):
         cdef double total = 0
@@ -386,32 +398,6 @@ cdef class Moves(Network):
             nodes[j].excess += neither - both - share + flow
             if flows:
                 flows[e] = flow - flow_meter(arc)
-
-    cdef bint is_gain(self, const Label *labels, Label alpha) noexcept nogil:
-        """Tell whether the move that the cut describes raises the score by more than rounding."""
-        cdef double gain = 0
-        cdef double magnitude = 0
-        for v in range(self.n_nodes):
-            if not is_in_tree(self, v, SINK) or labels[v] == alpha:
-                continue
-            change = self.unary[v, alpha] - self.unary[v, labels[v]]
-            gain += change
-            magnitude += fabs(change)
-            a = self.nodes[v].first
-            for _ in range(self.nodes[v].degree):
-                e = a >> 1
-                u = self.arcs[a].head
-                other = alpha if is_in_tree(self, u, SINK) else labels[u]
-                if not a & 1:  # v is the edge's first end.
-                    change = self.pair(e, alpha, other) - self.pair(e, labels[v], labels[u])
-                elif other == labels[u]:
-                    change = self.pair(e, other, alpha) - self.pair(e, other, labels[v])
-                else:  # Both ends switch, and the edge counts at its first.
-                    change = 0
-                gain += change
-                magnitude += fabs(change)
-                a = self.arcs[a].next
-        return gain > ROUNDING * magnitude
 
 
 cdef inline double flow_meter(const Arc *arc) noexcept nogil:

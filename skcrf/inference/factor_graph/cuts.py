@@ -21,18 +21,17 @@ from skcrf.inference.factor_graph.results import Diagnostics, exactly, unconverg
 MAX_SIZE = 2**30 - 1  # nodes, or edges: the kernel numbers arcs with 32 bits
 
 
-def cuts_apply(pairs: Floats | float) -> bool:
+def cuts_apply(pairs: Floats) -> bool:
     """Tell whether `best_labels` takes these Potts weights or tables."""
-    pairs = np.asarray(pairs, float)
-    if pairs.ndim < 2:
+    if pairs.ndim == 1:
         return bool(((pairs >= 0) & (pairs < np.inf)).all())
-    return first_non_metric(np.ascontiguousarray(pairs).reshape(-1, *pairs.shape[-2:])) is None
+    return first_non_metric(np.ascontiguousarray(pairs)) is None
 
 
 def best_labels(
     unary: Floats,
     edges: Ints,
-    pairs: Floats | float,
+    pairs: Floats,
     which: Ints | None = None,
     start: Ints | None = None,
     *,
@@ -47,12 +46,12 @@ def best_labels(
         Scores, in which -inf forbids a label.
     edges : ndarray of shape (n_edges, 2)
         Each joins two different nodes.
-    pairs : float, or ndarray of shape (n_edges,), (n_labels, n_labels) or (n_edges, *that)
-        The Potts reward for equal labels, or a table of scores; one for all edges or one for each.
+    pairs : ndarray of shape (n_edges,) or (n_tables, n_labels, n_labels)
+        Each edge's Potts reward for equal labels, or tables of scores.
         `cuts_apply` must hold: a reward is not negative, and a table t has a finite diagonal and
         ``t[a, a] + t[b, c] >= t[b, a] + t[a, c]``.
     which : ndarray of shape (n_edges,), optional
-        Each edge's table, if `pairs` is a stack of tables that the edges share.
+        Each edge's table. By default, each has its own.
     start : ndarray of shape (n_nodes,), optional
         Allowed labels for the expansions to start from; by default each node's best.
     max_iter : int, default=1000
@@ -69,9 +68,7 @@ def best_labels(
     deadline = monotonic() + seconds
     unary = np.ascontiguousarray(unary, float)
     n_nodes, n_labels = unary.shape
-    moves = _moves(unary, edges, np.asarray(pairs, float), which)
-    if not n_nodes:
-        return np.zeros(0, np.intp), exactly(0.0)
+    moves = _moves(unary, edges, pairs, which)
     # The first test is the quicker one, and seldom holds.
     if unary.min() == -np.inf and unary.max(axis=1).min() == -np.inf:
         raise Impossible
@@ -109,10 +106,11 @@ def _moves(unary: Floats, edges: Ints, pairs: Floats, which: Ints | None) -> Mov
     if not (unary.max(initial=0) < np.inf and pairs.max(initial=0) < np.inf):
         raise ValueError("The scores hold NaN or +inf.")
     # The kernel multiplies a weight by a table, so that Potts rewards need no table each.
-    weights = pairs if pairs.ndim < 2 else 1.0
-    tables = np.eye(n_labels) if pairs.ndim < 2 else pairs
-    if tables.ndim == 2:
-        tables = tables[None]
+    weights = np.ones(1)
+    tables = pairs
+    if pairs.ndim == 1:
+        weights = pairs
+        tables = np.eye(n_labels)[None]
         which = np.broadcast_to(np.intc(0), n_edges)
     elif which is None:
         which = np.arange(len(tables), dtype=np.intc)
