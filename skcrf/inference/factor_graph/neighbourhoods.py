@@ -4,6 +4,7 @@ A held variable cuts the cycles through it, so the rest needs a smaller junction
 assignment is among those that the tree compares, so a move never lowers the score.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -62,3 +63,31 @@ class Neighbourhoods:
         else:
             self._held_share *= 0.95
         return moved
+
+
+def climb(
+    score: Callable[[Ints], float],
+    states: Ints,
+    propose: Callable[[Ints, int], Ints | None],
+    moves: Iterable[int],
+    patience: int,
+) -> Ints:
+    """Take ``propose(states, move)`` for each move, until `patience` in a row gain nothing.
+
+    A proposal of an equal score is taken too, so as to cross plateaus. One of None, as from a
+    neighbourhood that is too wide, costs no patience.
+    """
+    best_score = score(states)
+    n_idle = 0
+    for move in moves:
+        proposal = propose(states, move)
+        if proposal is None:
+            continue
+        new_score = score(proposal)
+        n_idle = 0 if new_score > best_score else n_idle + 1
+        if new_score >= best_score:
+            states = proposal
+            best_score = new_score
+        if n_idle == patience:
+            break
+    return states

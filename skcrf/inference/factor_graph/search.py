@@ -7,7 +7,7 @@ some give an upper bound too.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from math import isclose
+from itertools import repeat, takewhile
 from time import monotonic
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from skcrf._utils.typing import Ints
 from skcrf.inference.factor_graph import belief_propagation, graph_cut, linear_program
 from skcrf.inference.factor_graph.feasibility import Undecided, prune
-from skcrf.inference.factor_graph.neighbourhoods import Neighbourhoods
+from skcrf.inference.factor_graph.neighbourhoods import Neighbourhoods, climb
 from skcrf.inference.factor_graph.potentials import Potentials
 from skcrf.inference.factor_graph.results import Diagnostics, Options, with_method
 
@@ -92,27 +92,17 @@ def unproven(diagnostics: Diagnostics, bound: float) -> Diagnostics:
 
 
 def _search_neighbourhoods(model: Potentials, states: Ints, deadline: float) -> Ints:
-    """Take every move, even one that gains nothing, so as to cross plateaus."""
+    """Climb by neighbourhoods of each size in turn, until the deadline."""
     weights = model.sizes.astype(float)
     # The first move holds half of the variables. Later ones hold fewer, until a move is too wide,
     # which takes back one in 20 of the free ones.
     neighbourhoods = Neighbourhoods(model.arrays, weights, held_share=0.5, caution=20)
-    score = -np.inf
     for entries in NEIGHBOURHOODS:
         # Even a tree without wide cliques grows with the model, so a large one gets a few times its
         # own entries. A fixed limit would leave hardly a variable free.
         most_entries = max(entries, 4 * len(model.arrays.values))
-        n_idle = 0
-        while n_idle < PATIENCE and monotonic() < deadline:
-            moved = neighbourhoods.move(states, most_entries)
-            # None means that the neighbourhood was too wide to solve. That costs no patience, and
-            # the next move holds more variables.
-            if moved is not None:
-                states = moved
-                previous = score
-                score = model.score(states)
-                has_gained = score > previous and not isclose(score, previous)
-                n_idle = 0 if has_gained else n_idle + 1
+        moves = takewhile(lambda _: monotonic() < deadline, repeat(most_entries))
+        states = climb(model.score, states, neighbourhoods.move, moves, PATIENCE)
     return states
 
 

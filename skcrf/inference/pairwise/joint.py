@@ -1,11 +1,11 @@
 """The best labelling of a whole graph, by the quickest engine that suits it."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from skcrf._utils.typing import Ints
-from skcrf.inference.factor_graph.neighbourhoods import Neighbourhoods
+from skcrf.inference.factor_graph.neighbourhoods import Neighbourhoods, climb
 from skcrf.inference.pairwise import Decoding, Schedule, Scores, decode, decode_exactly
 from skcrf.inference.pairwise.elimination import Factors
 from skcrf.inference.pairwise.graph_cuts import MAX_ROUNDS, cut, expansion, is_cut_exact
@@ -64,47 +64,9 @@ def search(graph: ScoredGraph, labels: Ints) -> tuple[Ints, bool]:
         if best is not None:
             return best, True
 
-    labels = _climb(
-        graph,
-        labels,
-        lambda labels, move: expansion(graph, labels, alpha=move % graph.n_labels),
-        max_moves=MAX_ROUNDS * graph.n_labels,
-        patience=graph.n_labels,
-    )
+    alphas = list(range(graph.n_labels)) * MAX_ROUNDS
+    labels = climb(graph.score, labels, partial(expansion, graph), alphas, graph.n_labels)
     most_entries = max(NEIGHBOURHOOD_ENTRIES, 2 * graph.n_labels**2) * (n_variables + 500)
-    labels = _climb(
-        graph,
-        labels,
-        lambda labels, _: neighbourhoods.move(labels, most_entries, is_known),
-        max_moves=min(MAX_NEIGHBOURHOODS, PATIENCE + 10**6 // graph.n_nodes),
-        patience=PATIENCE,
-    )
-    return labels, False
-
-
-def _climb(
-    graph: ScoredGraph,
-    labels: Ints,
-    propose: Callable[[Ints, int], Ints | None],
-    max_moves: int,
-    patience: int,
-) -> Ints:
-    """Take each proposal that raises the score, until `patience` in a row do not.
-
-    `propose` gets the present labels and the number of the move, and may pass by returning None.
-    """
-    best_score = graph.score(labels)
-    n_idle = 0
-    for move in range(max_moves):
-        proposal = propose(labels, move)
-        if proposal is None:
-            continue
-        n_idle += 1
-        score = graph.score(proposal)
-        if score > best_score:
-            labels = proposal
-            best_score = score
-            n_idle = 0
-        if n_idle == patience:
-            break
-    return labels
+    n_moves = min(MAX_NEIGHBOURHOODS, PATIENCE + 10**6 // graph.n_nodes)
+    move = partial(neighbourhoods.move, is_known=is_known)
+    return climb(graph.score, labels, move, [most_entries] * n_moves, PATIENCE), False
