@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from skcrf._data.ragged import offsets_of
 from skcrf._models.boltzmann.model import BoltzmannWeights, Inputs, shapes_of
+from skcrf._models.numeric.columns import FeatureMatrix
 from skcrf._utils.typing import Floats, Ints
 
 
@@ -29,28 +30,17 @@ class BoltzmannExamples(NamedTuple):
     is_exclusive: bool  # whether exactly one label is on
 
 
-def _moments(X: Inputs, shares: Floats) -> tuple[Floats, Floats]:
-    """Return each column's mean and variance, where the rows have `shares` that sum to 1."""
-    mean = shares @ X
-    if isinstance(X, np.ndarray):
-        return mean, shares @ (X - mean) ** 2
-    entry_shares = np.repeat(shares, np.diff(X.indptr))
-    of_entries = np.bincount(X.indices, entry_shares * (X.data - mean[X.indices]) ** 2, len(mean))
-    share_of_zeros = np.maximum(1 - np.bincount(X.indices, entry_shares, len(mean)), 0)
-    return mean, of_entries + share_of_zeros * mean**2
-
-
 class BoltzmannLayout:
     """Maps a solver's vector to the weights, and their gradient back."""
 
     def __init__(self, examples: BoltzmannExamples, n_hidden: int, three_way: bool) -> None:
         X, Y, sample_weight, is_exclusive = examples
-        self.x_mean, self.x_variance = _moments(X, sample_weight / sample_weight.sum())
+        shares = sample_weight / sample_weight.sum()
+        self.x_mean = shares @ X
+        # Training takes large offsets out of the columns first, so little cancels here.
+        self.x_variance = np.maximum(shares @ (X * X) - self.x_mean**2, 0)
         self.y_mean = np.average(Y, axis=0, weights=sample_weight)
-        self._x_low, self._x_high = (
-            bound if isinstance(bound, np.ndarray) else bound.toarray().ravel()
-            for bound in (X.min(axis=0), X.max(axis=0))
-        )
+        self._x_low, self._x_high = FeatureMatrix.of(X).extremes()
         # Labels that exclude each other are never on together, and so have no couplings.
         self._pairs = np.triu_indices(0 if is_exclusive else Y.shape[1], 1)
         shapes = shapes_of(X.shape[1], Y.shape[1], n_hidden, three_way)
