@@ -52,12 +52,11 @@ class Graph:
         groups: Iterable[Iterable[int] | Ints] | None = None,
     ) -> None:
         fields = vars(self)  # The class is frozen, so they cannot be assigned as attributes.
+        features = None if edge_features is None else _tokens(edge_features, "edge_features")
         fields.update(
             nodes=_tokens(nodes, "nodes"),
             edges=_read_edges(edges),
-            edge_features=None
-            if edge_features is None
-            else _tokens(edge_features, "edge_features"),
+            edge_features=features,
             groups=() if groups is None else _read_groups(groups),
         )
         check_lengths(self, "Graph")
@@ -162,7 +161,7 @@ def check_lengths(graph: Graph, name: str) -> None:
     n_nodes = graph.n_nodes
     advice = f"which is out of range: the graph has {n_nodes} nodes. Number them from 0."
     is_outside = graph.edges.view(np.uint64) >= n_nodes  # A negative node becomes a huge one.
-    if is_outside.any():
+    if np.count_nonzero(is_outside):  # On a small graph, this is quicker than any().
         raise ValueError(f"{name}.{_first(graph.edges, is_outside.any(axis=1))}, {advice}")
     for at, group in enumerate(graph.groups):
         if len(group) and (group[0] < 0 or group[-1] >= n_nodes):  # A group is sorted.

@@ -88,7 +88,8 @@ class Edges(NamedTuple):
         """Return a row for each of those edges: a constant 1, then its features."""
         from scipy import sparse
 
-        ones = sparse.csr_array(np.ones((self.offsets[last] - self.offsets[first], 1)))
+        n = self.offsets[last] - self.offsets[first]
+        ones = sparse.csr_array((np.ones(n), np.zeros(n, int), np.arange(n + 1)), (n, 1))
         if self.features is None:
             return ones
         rest = self.features[first:last].to_sparse()
