@@ -10,9 +10,9 @@ from scipy.special import logsumexp, softmax
 
 from skcrf.features import grid_graph
 from skcrf.inference import pairwise
-from skcrf.inference.factor_graph._scopes import colour
+from skcrf.inference.factor_graph._scopes import colour, sort_by
 from skcrf.inference.pairwise import Schedule, Scores
-from skcrf.inference.pairwise._structure import distinct, sort_by
+from skcrf.inference.pairwise._structure import distinct
 from skcrf.inference.pairwise.graphs import Graphs
 
 both_tables = pytest.mark.parametrize("is_potts", [False, True])
@@ -94,6 +94,23 @@ def test_one_strong_edge_agrees_with_the_textbook(instruction_set, is_potts, n, 
     expected = textbook_marginals(graphs, scores)
     found = pairwise.marginals(graphs, scores, Schedule())
     assert_allclose(found.nodes, expected, rtol=0, atol=2e-5)
+
+
+@both_tables
+@pytest.mark.parametrize("score", [-700, 700])
+def test_strong_edges_in_the_core_and_on_its_trees_give_the_gradient_of_log_z(is_potts, score):
+    rng, weights = np.random.default_rng(0), np.array([2.5])
+    graphs = Graphs([0, 7], [(0, 1), (2, 1), (2, 0), (2, 3), (4, 3), (4, 5), (6, 0)])
+    scores, step = (random_scores(rng, graphs, 3, is_potts) for _ in range(2))
+    scores.tables[[1, 3, 4]] += score if is_potts else score * np.eye(3)
+    scores.unary[3, 0] = -np.inf
+
+    def counts(h):
+        moved = Scores(*(a + h * b for a, b in zip(scores, step, strict=True)))
+        return pairwise.expected_counts(graphs, moved, Schedule(1e-13), weights)
+
+    slope = weights @ (counts(1e-4).log_partition - counts(-1e-4).log_partition) / 2e-4
+    assert_allclose(slope, sum(map(np.vdot, counts(0).gradient, step)), rtol=1e-6)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 5, 9])

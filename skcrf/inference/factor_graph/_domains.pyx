@@ -16,6 +16,7 @@ from libc.math cimport INFINITY
 import numpy as np
 
 from skcrf._data.ragged import offsets_of
+from skcrf.inference.factor_graph._scopes import sort_by
 
 from skcrf.inference._kernels cimport check_signals
 
@@ -50,8 +51,8 @@ cdef class Domains:
         self.bounds = offsets_of(sizes)
         self.current = offsets_of(sizes)
         factor_of = np.arange(len(hard), dtype=np.intp).repeat(np.diff(arrays.starts))
-        self.touching = factor_of[arrays.variables.argsort(kind="stable")]
-        self.first = offsets_of(np.bincount(arrays.variables))
+        self.first, order = sort_by(self.variables, len(sizes))
+        self.touching = factor_of[order]
         self.hard = hard
         self.is_pending = hard.copy()
         self.pending = (~hard).argsort(kind="stable")  # The hard factors come first.

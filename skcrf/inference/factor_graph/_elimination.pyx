@@ -19,6 +19,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 import numpy as np
 
+from skcrf.inference.factor_graph._scopes import sort_by
+
 from skcrf.inference._kernels cimport check_signals
 
 ctypedef Py_ssize_t Index
@@ -355,14 +357,10 @@ def breadth_first(Index n, const Index[:, ::1] edges, const Index[::1] roots):
 
     Siblings come in the order of their edges.
     """
-    # Arc 2 e + k leaves the k-th end of edge e. Each variable has a linked list of its arcs.
-    cdef Index[::1] first = np.full(n, NONE, np.intp)
-    cdef Index[::1] following = np.empty(2 * len(edges), np.intp)
-    for arc in reversed(range(len(following))):
-        v = edges[arc >> 1, arc & 1]
-        following[arc] = first[v]
-        first[v] = arc
-
+    # Arc 2 e + k leaves the k-th end of edge e. The arcs are sorted by that end.
+    cdef const Index[::1] starts, arcs
+    cdef const Index[::1] ends = np.ravel(edges)
+    starts, arcs = sort_by(ends, n)
     cdef Index[::1] queue = np.empty(n, np.intp)
     cdef unsigned char[::1] seen = np.zeros(n, np.uint8)
     cdef Index n_done = 0
@@ -373,13 +371,11 @@ def breadth_first(Index n, const Index[:, ::1] edges, const Index[::1] roots):
             queue[n_seen] = root
             n_seen += 1
         while n_done < n_seen:
-            arc = first[queue[n_done]]
-            n_done += 1
-            while arc != NONE:
-                v = edges[arc >> 1, 1 - (arc & 1)]
+            for at in range(starts[queue[n_done]], starts[queue[n_done] + 1]):
+                v = ends[arcs[at] ^ 1]
                 if not seen[v]:
                     seen[v] = True
                     queue[n_seen] = v
                     n_seen += 1
-                arc = following[arc]
+            n_done += 1
     return np.asarray(queue)[:n_seen]

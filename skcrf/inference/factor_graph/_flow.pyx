@@ -330,7 +330,7 @@ cdef class Moves(Network):
         return is_finite
 
     def expand(self, Label[::1] labels, Label alpha, double[::1] flows):
-        """Let the best set of nodes switch to `alpha`, and if that gains more than rounding.
+        """Let the best set of nodes switch to `alpha`, if that gains more than rounding.
 
         Return whether it does. `flows`, one for each edge, are where this label's last move ended,
         and are updated. Few labels change between its turns, so little is left to push.

@@ -1,6 +1,7 @@
 from skcrf._utils.typing import Ints, Mask
 from skcrf.inference.factor_graph.storage import Arrays
 
+def sort_by(keys: Ints, n_keys: int) -> tuple[Ints, Ints]: ...
 def find_hosts(starts: Ints, variables: Ints, n: int) -> Ints: ...
 def fold(
     guests: Arrays, factors: Ints, states: Ints, hosts: Arrays, homes: Ints, back: bool

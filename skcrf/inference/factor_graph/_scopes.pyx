@@ -9,6 +9,27 @@ import numpy as np
 ctypedef Py_ssize_t Index
 
 
+def sort_by(const Index[::1] keys, Index n_keys):
+    """Return where each key starts in a stable order of the items, and that order.
+
+    This is a counting sort of keys from 0 to `n_keys` - 1.
+    """
+    # Counting key k at k + 2 makes entry k + 1 its start. That entry then follows the key's next
+    # free place, and so ends as the start of key k + 1.
+    cdef Index[::1] starts = np.zeros(n_keys + 2, np.intp)
+    cdef Index[::1] order = np.empty_like(keys)
+    cdef Index at
+    with nogil:
+        for at in range(keys.shape[0]):
+            starts[keys[at] + 2] += 1
+        for at in range(n_keys):
+            starts[at + 2] += starts[at + 1]
+        for at in range(keys.shape[0]):
+            order[starts[keys[at] + 1]] = at
+            starts[keys[at] + 1] += 1
+    return np.asarray(starts)[: n_keys + 1], np.asarray(order)
+
+
 def find_hosts(const Index[::1] starts, const Index[::1] variables, Index n):
     """Return the *host* of each factor: the first of the widest whose scopes hold all of its own.
 
@@ -160,25 +181,20 @@ def colour(Index n, const Index[:, ::1] edges, Index n_rising=0):
 
     Across the first `n_rising` edges, the later variable must also have the greater colour.
     """
-    # Each variable has a linked list of the edges to its earlier neighbours.
-    cdef Index[::1] first_edge = np.full(n, -1, np.intp)
-    cdef Index[::1] next_edge = np.empty(edges.shape[0], np.intp)
-    cdef Index[::1] colours = np.zeros_like(first_edge)
-    cdef Index[::1] taken_near = np.full_like(first_edge, -1)  # the last variable to find it taken
-    cdef Index e, v, taken
+    # The edges are sorted by their later variable.
+    cdef const Index[::1] starts, order
+    starts, order = sort_by(np.maximum(edges[:, 0], edges[:, 1]), n)
+    cdef Index[::1] colours = np.zeros(n, np.intp)
+    cdef Index[::1] taken_near = np.full_like(colours, -1)  # the last variable to find it taken
+    cdef Index at, e, v, taken
     with nogil:
-        for e in range(edges.shape[0]):
-            v = max(edges[e, 0], edges[e, 1])
-            next_edge[e] = first_edge[v]
-            first_edge[v] = e
         for v in range(n):
-            e = first_edge[v]
-            while e >= 0:
+            for at in range(starts[v], starts[v + 1]):
+                e = order[at]
                 taken = colours[min(edges[e, 0], edges[e, 1])]
                 taken_near[taken] = v
                 if e < n_rising:
                     colours[v] = max(colours[v], taken)
-                e = next_edge[e]
             while taken_near[colours[v]] == v:
                 colours[v] += 1
     return np.asarray(colours)

@@ -133,7 +133,7 @@ def _settle(graphs: Graphs, messages: Messages, schedule: Schedule) -> Mask:
     messages.send_inward(maximize=False)
     has_converged = graphs.is_forest | graphs.is_planned
     if not has_converged.all():
-        Cycles(_simd.lanes, graphs.chunks, messages).settle(schedule, has_converged)
+        Cycles(_simd.lanes, graphs, messages).settle(schedule, has_converged)
     return has_converged
 
 

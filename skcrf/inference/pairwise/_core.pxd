@@ -45,6 +45,7 @@ cdef class CoreLayout:
     # The arrays of `Chunks`, for the whole batch.
     cdef const int64_t[::1] graph_colours, graph_chunks, colour_chunks, chunk_nodes, chunk_slots
     cdef const int64_t[::1] all_nodes, all_degrees, all_slot_arcs, all_reverse
+    cdef const double[::1] all_appearances
     # Memory, which serves one graph after another.
     cdef list buffers
     cdef dict exps  # `Core.exps`, by whether it is in single precision

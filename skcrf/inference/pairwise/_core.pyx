@@ -24,7 +24,8 @@ cdef double MOST_APPEARANCE = 1.7
 cdef class CoreLayout:
     """Holds the graphs of a batch, one at a time, in the form that `core.h` describes."""
 
-    def __init__(self, int lanes, chunks, Messages batch):
+    def __init__(self, int lanes, graphs, Messages batch):
+        chunks = graphs.chunks
         self.batch = batch
         self.lanes = lanes
         self.n_labels = self.core.n_labels = batch.n_labels
@@ -38,6 +39,7 @@ cdef class CoreLayout:
         self.chunk_slots = chunks.chunk_slots
         self.all_nodes = chunks.nodes
         self.all_degrees = chunks.degrees
+        self.all_appearances = chunks.appearances
         self.all_slot_arcs = chunks.slot_arcs
         self.all_reverse = chunks.reverse
         self.exps = {}
@@ -85,7 +87,7 @@ cdef class CoreLayout:
         for edge in range(self.batch.edge_offsets[graph], self.batch.edge_offsets[graph + 1]):
             spread = max(spread, self.batch.spreads[self.batch.table_of_edge[edge]])
         for k in range(self.n_nodes):
-            total = total_appearance(self.batch, self.nodes[k])
+            total = self.all_appearances[first_node + k]
             self.core.steps[k] = min(1.0, MOST_APPEARANCE / total)
             most_total = max(most_total, total)
         # A node receives at most `most_total * spread`, and a float rounds by 2**-24 of its value.
@@ -153,18 +155,6 @@ cdef void send_for_core(
 ) noexcept nogil:
     """This is `Core.send_by_logs`. A graph that needs it has rows of doubles."""
     send_by_logs(<Messages>batch, oriented, <double *>cavity, <double *>message, False)
-
-
-cdef inline double total_appearance(Messages batch, Py_ssize_t node) noexcept nogil:
-    """Return the sum of the appearances of a node's edges within the core, and of its groups."""
-    cdef Py_ssize_t at
-    cdef double total = 0
-    for at in range(batch.node_arcs[node], batch.node_arcs[node + 1]):
-        if batch.is_core_edge[batch.arcs[at] >> 1]:
-            total += batch.appearance[batch.arcs[at] >> 1]
-    for at in range(batch.node_memberships[node], batch.node_memberships[node + 1]):
-        total += batch.group_appearance[batch.memberships[at]]
-    return total
 
 
 cdef make_room(CoreLayout self, chunks):

@@ -71,10 +71,10 @@ cdef class Cycles(GroupMessages):
     cdef Py_ssize_t n_threads, sweeps_left, effort
     cdef double tol, graph_alignment
 
-    def __init__(self, lanes, chunks, batch):
-        super().__init__(lanes, chunks, batch)
-        self.chunk_neighbours = chunks.chunk_neighbours
-        self.neighbours = chunks.neighbours
+    def __init__(self, lanes, graphs, batch):
+        super().__init__(lanes, graphs, batch)
+        self.chunk_neighbours = graphs.chunks.chunk_neighbours
+        self.neighbours = graphs.chunks.neighbours
 
     def settle(self, schedule, unsigned char[::1] has_converged):
         """Pass messages in the graphs that are not yet marked, and mark those that settle."""

@@ -26,14 +26,14 @@ import numpy as np
 cdef class GroupMessages(CoreLayout):
     """Adds the groups to the layout of a graph's core."""
 
-    def __init__(self, lanes, chunks, Messages batch):
-        super().__init__(lanes, chunks, batch)
-        self.memberships = batch.memberships
-        self.node_memberships = batch.node_memberships
-        self.group_of = batch.group_of
+    def __init__(self, lanes, graphs, Messages batch):
+        super().__init__(lanes, graphs, batch)
+        self.memberships = graphs.memberships
+        self.node_memberships = graphs.node_memberships
+        self.group_of = graphs.group_of
         self.colour_order = np.arange(self.colour_chunks.shape[0], dtype=np.int64)
-        self.earlier = np.zeros((batch.member_offsets.shape[0], self.n_labels))
-        self.later, self.cavities = np.empty((2, batch.members.shape[0], self.n_labels))
+        self.earlier = np.zeros((len(graphs.member_offsets), self.n_labels))
+        self.later, self.cavities = np.empty((2, len(graphs.members), self.n_labels))
 
     cdef void load_groups(self) noexcept nogil:
         """Let the nodes receive the messages that their groups start with, and answer them."""

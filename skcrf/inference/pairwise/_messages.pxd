@@ -7,8 +7,8 @@ from skcrf.inference._kernels cimport check_signals
 cdef class Messages:
     # The structure of the batch, as `Graphs` describes it.
     cdef const int64_t[::1] offsets, edge_offsets, group_offsets
-    cdef const int64_t[::1] ends, arcs, node_arcs, table_of_edge
-    cdef const int64_t[::1] members, member_offsets, group_of, memberships, node_memberships
+    cdef const int64_t[::1] ends, table_of_edge
+    cdef const int64_t[::1] members, member_offsets
     cdef const int64_t[::1] peeled, upward
     cdef const unsigned char[::1] is_core_edge
     cdef const double[::1] appearance, group_appearance

@@ -57,14 +57,9 @@ cdef class Messages:
         self.edge_offsets = graphs.edge_offsets
         self.group_offsets = graphs.group_offsets
         self.ends = graphs.ends
-        self.arcs = graphs.arcs
-        self.node_arcs = graphs.node_arcs
         self.table_of_edge = graphs.table_of_edge
         self.members = graphs.members
         self.member_offsets = graphs.member_offsets
-        self.group_of = graphs.group_of
-        self.memberships = graphs.memberships
-        self.node_memberships = graphs.node_memberships
         self.peeled = graphs.peeled
         self.upward = graphs.upward
         self.is_core_edge = graphs.is_core_edge
@@ -79,8 +74,9 @@ cdef class Messages:
         load_tables(self, tables, graphs.appearance[graphs.edge_of_table, None])
 
     def send_inward(self, bint maximize):
-        """Sum out the trees as far as the core or the roots, or take maxima in the place of sums."""
+        """Sum out the trees as far as the core or the roots, or take maxima instead of sums."""
         cdef double *message = &self.work[0, 0]
+        cdef double *belief
         cdef Py_ssize_t k, node, parent, oriented, j
         with nogil:
             for k in range(self.peeled.shape[0]):
@@ -89,12 +85,11 @@ cdef class Messages:
                     continue
                 parent = self.ends[self.upward[node] ^ 1]
                 oriented = orient(self, self.upward[node])
+                belief = &self.beliefs[node, 0]
                 if maximize or self.spreads[oriented >> 1] >= SAFE_SPREAD:
-                    self.tops[node] += send_by_logs(
-                        self, oriented, &self.beliefs[node, 0], message, maximize
-                    )
+                    self.tops[node] += send_by_logs(self, oriented, belief, message, maximize)
                 else:
-                    send(self, oriented, &self.beliefs[node, 0], message)
+                    send(self, oriented, belief, message)
                 for j in range(self.n_labels):
                     self.beliefs[parent, j] += message[j]
                 self.tops[node] += self.table_tops[oriented >> 1]
@@ -125,19 +120,24 @@ cdef class Messages:
         return np.asarray(labels)
 
     def read_nodes(self, const double[::1] weights):
-        """Return the nodes' probabilities, once the core has settled. Add their part of log Z.
+        """Return the nodes' probabilities once the core has settled, and add to log Z.
 
         The marginals of the trees' edges go into `counts`, times the `weights` of their nodes.
         """
         cdef double[:, ::1] probabilities
-        cdef Py_ssize_t graph, k, node
+        cdef Py_ssize_t n_arcs = self.ends.shape[0]
+        cdef Py_ssize_t graph, k, node, arc
         with nogil:
+            for arc in range(n_arcs):
+                if self.is_core_edge[arc >> 1]:
+                    receive(self, self.ends[arc ^ 1], arc, self.appearance[arc >> 1])
+            for k in range(self.members.shape[0]):
+                receive(self, self.members[k], n_arcs + k, self.group_appearance[k])
             for graph in range(self.log_partition.shape[0]):
                 for node in range(self.offsets[graph], self.offsets[graph + 1]):
-                    self.log_partition[graph] += self.tops[node]
-                for node in range(self.offsets[graph], self.offsets[graph + 1]):
                     if self.upward[node] < 0:
-                        self.log_partition[graph] += finish_belief(self, node)
+                        self.tops[node] += normalize(&self.beliefs[node, 0], self.n_labels)
+                    self.log_partition[graph] += self.tops[node]
         probabilities = np.exp(self.beliefs)
         with nogil:
             for k in reversed(range(self.peeled.shape[0])):
@@ -323,19 +323,6 @@ cdef double send_by_logs(
             top += log(total)
         message[j] = top
     return shift(message, self.n_labels)
-
-
-cdef inline double finish_belief(Messages self, Py_ssize_t node) noexcept nogil:
-    """Add the core's messages to a node's belief, normalize it, and return log Z[node]."""
-    cdef Py_ssize_t at, arc, membership
-    for at in range(self.node_arcs[node], self.node_arcs[node + 1]):
-        arc = self.arcs[at]
-        if self.is_core_edge[arc >> 1]:
-            receive(self, node, arc ^ 1, self.appearance[arc >> 1])
-    for at in range(self.node_memberships[node], self.node_memberships[node + 1]):
-        membership = self.memberships[at]
-        receive(self, node, self.ends.shape[0] + membership, self.group_appearance[membership])
-    return normalize(&self.beliefs[node, 0], self.n_labels)
 
 
 cdef inline void receive(

@@ -14,27 +14,6 @@ cdef enum:
     CHUNK_SIZE = 64  # the most nodes in a chunk, and the most slots unless one node has more
 
 
-def sort_by(const int64_t[::1] keys, Py_ssize_t n_keys):
-    """Return where each key starts in a stable order of the items, and that order.
-
-    This is a counting sort of keys from 0 to `n_keys` - 1.
-    """
-    # Counting key k at k + 2 makes entry k + 1 its start. That entry then follows the key's next
-    # free place, and so ends as the start of key k + 1.
-    cdef int64_t[::1] starts = np.zeros(n_keys + 2, np.int64)
-    cdef int64_t[::1] order = np.empty_like(keys)
-    cdef Py_ssize_t at
-    with nogil:
-        for at in range(keys.shape[0]):
-            starts[keys[at] + 2] += 1
-        for at in range(n_keys):
-            starts[at + 2] += starts[at + 1]
-        for at in range(keys.shape[0]):
-            order[starts[keys[at] + 1]] = at
-            starts[keys[at] + 1] += 1
-    return np.asarray(starts)[: n_keys + 1], np.asarray(order)
-
-
 def distinct(const uint64_t[::1] keys):
     """Return where each different key first comes, and for each item the number of its key.
 

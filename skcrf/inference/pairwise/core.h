@@ -29,7 +29,7 @@ typedef struct {
     /* For each node: */
     const int64_t *degrees; /* its number of slots */
     double *steps;          /* the share of the way to its new value that `incoming` goes */
-    void *fields;           /* a row: its unary scores, plus the messages from outside the core */
+    void *fields;           /* a row: its unary scores, plus the messages from its trees */
     void *incoming;         /* a row: the damped sum of appearance * message within the core */
     void *from_groups;      /* a row: the groups' part of that sum, undamped; NULL without groups */
 

@@ -28,8 +28,8 @@ import numpy as np
 
 from skcrf._data.ragged import offsets_of
 from skcrf._utils.typing import Floats, Ints
-from skcrf.inference.factor_graph._scopes import colour
-from skcrf.inference.pairwise._structure import distinct, fill_slots, make_chunks, peel, sort_by
+from skcrf.inference.factor_graph._scopes import colour, sort_by
+from skcrf.inference.pairwise._structure import distinct, fill_slots, make_chunks, peel
 from skcrf.inference.pairwise.elimination import JunctionTrees
 from skcrf.inference.pairwise.groups import flatten
 
@@ -182,6 +182,8 @@ class Chunks:
         The nodes of the core, in that order.
     degrees : ndarray of shape (n_core_nodes,)
         The number of slots that each of them has.
+    appearances : ndarray of shape (n_core_nodes,)
+        The sum of the appearances of each one's edges within the core, and of its groups.
     graph_colours, graph_chunks, colour_chunks, chunk_nodes, chunk_slots : ndarrays
         Offsets. Colours, like the rest, are numbered through the batch.
     slot_arcs : ndarray of shape (n_slots,)
@@ -202,6 +204,9 @@ class Chunks:
         colour_nodes, order = sort_by(self.graph_colours[graph] + colours, self.graph_colours[-1])
         self.nodes = nodes[order]
         self.degrees = graphs.n_core_edges[self.nodes]
+        of_arcs = (graphs.appearance * graphs.is_core_edge).repeat(2)
+        senders = np.r_[graphs.ends, graphs.members]
+        self.appearances = np.bincount(senders, np.r_[of_arcs, graphs.group_appearance])[self.nodes]
 
         self.colour_chunks, self.chunk_nodes, self.chunk_slots = make_chunks(
             colour_nodes, self.degrees
