@@ -11,7 +11,8 @@ cdef extern from "core.h" nogil:
     ctypedef struct Core:
         Py_ssize_t n_labels, width, n_slots
         bint is_potts
-        const double *logs
+        void *batch
+        void (*send_by_logs)(void *, Py_ssize_t, const void *, void *) noexcept nogil
         const void *exps
         const int64_t *degrees
         double *steps
@@ -44,6 +45,7 @@ cdef class CoreLayout:
     # The arrays of `Chunks`, for the whole batch.
     cdef const int64_t[::1] graph_colours, graph_chunks, colour_chunks, chunk_nodes, chunk_slots
     cdef const int64_t[::1] all_nodes, all_degrees, all_slot_arcs, all_reverse
+    cdef const double[::1] all_appearances
     # Memory, which serves one graph after another.
     cdef list buffers
     cdef dict exps  # `Core.exps`, by whether it is in single precision
