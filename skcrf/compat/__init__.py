@@ -6,9 +6,14 @@ others, and for pickles that sklearn-crfsuite made, call `install`.
 
 import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 __all__ = ["install"]
+
+_PEERS = "pycrfsuite", "sklearn_crfsuite"
 
 
 def install() -> None:
@@ -23,25 +28,32 @@ def install() -> None:
     RuntimeError
         If one of the real packages has already been imported.
     """
-    for name in "pycrfsuite", "sklearn_crfsuite":
+    for name in _PEERS:
         module = sys.modules.get(name)
         if module and module.__name__ == name:
             raise RuntimeError(
                 f"The real {name} has already been imported. Call skcrf.compat.install() before "
                 "you import any package that uses it."
             )
-    # This folder has a module with the name of each peer. Workers inherit the path.
-    shims = str(Path(__file__).with_name("_shims"))
-    if sys.path[:1] != [shims]:
-        sys.path.insert(0, shims)
+    if _Aliases not in sys.meta_path:
+        sys.meta_path.insert(0, _Aliases)
+        sys.path.insert(0, str(Path(__file__).with_name("_shims")))  # Workers inherit only this.
 
 
-def _take_name(peer: str) -> None:
-    """Give our package, and the modules that it imports, the names that they have in the peer.
+class _Aliases:
+    """A finder and a loader for the import system, which give our modules a second name."""
 
-    A shim calls this, and its import returns whatever then stands in `sys.modules`.
-    """
-    package = import_module(f"{__name__}.{peer}").__name__
-    for name, module in sys.modules.copy().items():
-        if name.startswith(package):
-            sys.modules[name.replace(package, peer)] = module
+    @classmethod
+    def find_spec(cls, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name.partition(".")[0] in _PEERS and (own := find_spec(f"{__name__}.{name}")):
+            return ModuleSpec(name, cls, origin=own.origin)  # type: ignore[arg-type]
+        return None
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        """Let the import system make an empty module, which `exec_module` replaces."""
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        # An import returns whatever stands in `sys.modules` after this call.
+        sys.modules[module.__name__] = import_module(f"{__name__}.{module.__name__}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from skcrf._data.labels import as_list, plain
+from skcrf._data.ragged import is_ordered, iter_sequences
 from skcrf._data.spans import Chunk, GivenSpan, Span
 from skcrf._text.alignment import read_spans
 from skcrf._text.tagged import TaggedText
@@ -46,7 +47,7 @@ def write_annotations(
     texts : list of n_texts str
     spans : list of n_texts lists of (start, stop, type)
         As `SpanTagger` takes or predicts them. They may overlap, and their types are strings.
-        Blanks at their edges are trimmed. They are written as annotations, without probabilities.
+        Blanks at their edges are trimmed. Prodigy and Label Studio get their probabilities too.
     format : {"brat", "doccano", "prodigy", "label-studio"}
     names : list of n_texts str or int, default=None
         The ``id`` of each text, or in brat its files' path from the folder, without the ending.
@@ -55,6 +56,7 @@ def write_annotations(
     check("format", format, one_of("brat", "doccano", "prodigy", "label-studio"))
     path = os.fspath(path)
     texts = read_texts(texts)
+    given = [list(own) if is_ordered(own) else own for own in iter_sequences(spans, "spans")]
     numbers = [str(n).zfill(len(str(len(texts)))) for n in range(1, len(texts) + 1)]
     ids = as_list(numbers if names is None else names, "names", "Give one for each text.")
     if len(texts) != len(ids):
@@ -62,9 +64,9 @@ def write_annotations(
     is_brat = format == "brat"
     _check_names(ids, is_brat)
     tagged = []
-    for index, own in enumerate(read_spans(spans, texts)):
+    for index, own in enumerate(read_spans(given, texts)):
         _check_text(texts[index], own, index, is_brat)
-        tagged.append(TaggedText([Span(*span, math.nan) for span in own], texts[index]))
+        tagged.append(TaggedText(_with_probabilities(own, given[index]), texts[index]))
     if is_brat:
         _write_brat(Path(path), tagged, ids)
         return
@@ -111,6 +113,12 @@ def _check_text(text: str, spans: list[Chunk], index: int, is_brat: bool) -> Non
                 f"{found}, but brat's types have no blanks. Write _ for them, or choose another "
                 "format."
             )
+
+
+def _with_probabilities(spans: list[Chunk], given: Iterable[GivenSpan]) -> list[Span]:
+    """Give the checked spans the probabilities that any of them came with."""
+    probabilities = {span[:3]: span.probability for span in given if isinstance(span, Span)}
+    return [Span(*span, float(probabilities.get(span, math.nan))) for span in spans]
 
 
 def _write_brat(folder: Path, tagged: list[TaggedText], names: list[Name]) -> None:

@@ -36,6 +36,18 @@ print(metrics.__name__)
     assert run_python(code).strip() == "skcrf.compat.sklearn_crfsuite.metrics"
 
 
+def test_install_holds_when_a_program_puts_its_own_folder_first(tmp_path):
+    (tmp_path / "pycrfsuite.py").touch()
+    code = """
+import sys, skcrf.compat
+skcrf.compat.install()
+sys.path.insert(0, sys.argv[1])
+import pycrfsuite
+print(pycrfsuite.__name__)
+"""
+    assert run_python(code, tmp_path).strip() == "skcrf.compat.pycrfsuite"
+
+
 def test_install_reaches_new_workers():
     code = """
 import skcrf.compat

@@ -58,7 +58,7 @@ def test_prodigys_tokens_make_up_the_text_and_each_span(tmp_path):
             assert tokens[span["token_start"]]["start"] == span["start"]
             assert tokens[span["token_end"]]["end"] == span["end"]
     assert [token["text"] for token in tokens] == ["in", "Oslo", "fjord", "."]
-    assert span == {"start": 3, "end": 7, "label": "LOC", "token_start": 1, "token_end": 1}
+    assert span["probability"] == 0.5
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,9 @@
-"""Stands for skcrf's package of this name, once `skcrf.compat.install` has been called."""
+"""Installs skcrf's module of this name, in a worker that has its parent's ``sys.path``."""
 
-from skcrf.compat import _take_name
+import sys
+from importlib import import_module
 
-_take_name(__name__)
+from skcrf.compat import install
+
+sys.modules[__name__] = import_module(f"skcrf.compat.{__name__}")
+install()
