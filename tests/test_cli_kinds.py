@@ -40,8 +40,6 @@ def trained(tmp_path_factory):
 @pytest.mark.parametrize(
     ("model", "file", "kind"),
     [
-        ("texts", "columns.txt", "raw texts"),
-        ("texts", "treebank.conllu", "raw texts"),
         ("texts", "records.jsonl", "raw texts"),
         ("columns", "export.jsonl", "tokens in columns"),
         ("records", "export.jsonl", "tokens in records"),
@@ -53,6 +51,14 @@ def test_the_error_says_what_the_model_reads(run, command, is_piped, model, file
     assert f" reads {kind}" in errors
     for flag in re.findall(r"--format \w+", errors):
         assert "is not for" not in run(f"{command} {model} {file} {flag}")[2]
+
+
+@pytest.mark.parametrize("file", ["plain.conll", "treebank.conllu"])
+def test_tokens_for_a_model_of_texts(run, file):
+    for command in f"tag texts {file}", f"evaluate texts {file}", "evaluate texts -":
+        status, output, errors = run(command, FILES[file])
+        assert (status, output) == (1, "")
+        assert "another model, since this one reads raw texts" in errors
 
 
 @both_commands
@@ -74,11 +80,18 @@ def test_columns_on_standard_input_for_a_model_of_records(run, command):
 
 
 def test_lines_that_look_like_rows_can_be_tagged_as_texts(run):
-    for file in "columns.txt", "plain.conll":
-        assert "pass --format text" in run(f"tag texts {file}")[2]
-        assert run(f"tag texts {file} --format text")[1].startswith('{"text": "Ann ')
-    for text in "Blood group O\n", "Blood group O\nin Oslo\n":
-        assert run("tag texts", text)[1].startswith('{"text": "Blood group O"')
+    assert "pass --format text" in run("tag texts plain.conll")[2]
+    assert run("tag texts plain.conll --format text")[1].startswith('{"text": "Ann ')
+    output = run("tag texts", "12 Main St Apt B-2\n9 Elm Rd Unit E-4\n")[1]
+    assert output.startswith('{"text": "12 Main St Apt B-2"')
+
+
+def test_records_as_python_prints_them_are_no_columns(run):
+    text = "{'text': 'in Oslo', 'label': [[3, 7, 'LOC']]}\n"
+    errors = run("train - -o new --format annotations", text)[2]
+    assert "line 1" in errors
+    assert "double quotes" in errors
+    assert "conll" not in errors
 
 
 @pytest.mark.parametrize("arguments", ["plain columns.txt", "columns plain.conll"])

@@ -1,11 +1,11 @@
 """What ``skcrf train`` shows while the solver runs: a bar on a terminal, and else a table."""
 
 import math
-import shutil
+import os
 import sys
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from skcrf._models.specification import Specification
 from skcrf._models.trainer import Model, Run
@@ -63,5 +63,9 @@ class _Bar(_Quiet):
         self.share = share
         self.status = status
         line = f"[{'#' * int(share * _BAR_WIDTH):{_BAR_WIDTH}}] {share:4.0%} {status}"
-        width = shutil.get_terminal_size().columns - 1  # A line that wraps cannot be drawn over.
+        n_columns = 0
+        with suppress(OSError, ValueError):  # Windows takes NUL for a terminal, but it has no size.
+            # shutil would ask standard output, which may be a file while this is a terminal.
+            n_columns = os.get_terminal_size(sys.stderr.fileno()).columns
+        width = (n_columns or 80) - 1  # A line that wraps cannot be drawn over.
         print(f"\r{line:{width}.{width}}", end="", file=sys.stderr)

@@ -28,6 +28,9 @@ class Log(io.TextIOBase):
     def isatty(self) -> bool:
         return self.stream is not None and not self.stream.closed and self.stream.isatty()
 
+    def fileno(self) -> int:
+        return self.stream.fileno() if self.stream else super().fileno()
+
 
 @contextmanager
 def writing() -> Iterator[None]:

@@ -1,6 +1,5 @@
 """Raw texts into ``skcrf tag``, and their spans out in the form that an annotation tool imports."""
 
-import re
 import warnings
 from argparse import Namespace
 from collections import defaultdict
@@ -30,9 +29,6 @@ from skcrf.datasets._readers import brat
 from skcrf.datasets._readers.documents import Name, Record, Report, name_of
 from skcrf.datasets._readers.json_objects import read_objects
 from skcrf.datasets._tasks import as_task, file_parts
-
-# A row of CoNLL-U, or one that ends in a span tag.
-_LABELLED_ROW = re.compile(r"[\d.-]+(?:\t[^\t]*){9}|.*\s(?:O|[BIESLU]-\S+)")
 
 
 class _InputText(NamedTuple):
@@ -121,11 +117,9 @@ def _refuse_other_lines(part: Text, options: Namespace) -> None:
     """Refuse a file whose lines are evidently no texts, since any line can be tagged as one."""
     advice = "If each line is a text to tag, pass --format text."
     part.refuse_other_formats(advice)
-    rows = [line for line in part.head() if line[0] != "#"]
-    are_rows = len(rows) > 1 and all(map(_LABELLED_ROW.fullmatch, rows))
-    if not part.n_before and (are_rows or is_named_as(options, (".conll", *CONLLU_ENDINGS))):
+    if is_named_as(options, (".conll", *CONLLU_ENDINGS)):
         raise ValueError(
-            f"{part.name} has a token on each line. Use {spell(format='conll')}. {advice}"
+            f"{part.name} is named like a file of tokens. Use {spell(format='conll')}. {advice}"
         )
 
 

@@ -59,11 +59,16 @@ def test_every_form_reads_as_the_clean_file(read, text, expected, form, tmp_path
     assert not stream.closed
 
 
-@pytest.mark.parametrize("space", "\xa0\u202f\u3000")
-def test_a_line_with_only_a_wide_or_no_break_space_is_a_token_if_it_fits(space):
+@pytest.mark.parametrize("space", "\xa0\u202f")
+def test_a_line_with_only_a_no_break_space_is_a_token_if_it_fits(space):
     bare = f"10\n{space}\n000\n \n# id = 2\n{space} \n"
     assert read_conll(file_of(bare), label=None)[0] == [["10", space, "000"], [space]]
     assert read_conll(file_of(f"a O\n{space}\n{space} O\n"))[0] == [["a"], [space]]
+
+
+@pytest.mark.parametrize("space", "\u3000\u2028\x1c")
+def test_a_line_with_any_other_space_is_blank(space):
+    assert read_conll(file_of(f"a\nb\n{space}\nc\n"), label=None)[0] == [["a", "b"], ["c"]]
 
 
 def test_label_column():

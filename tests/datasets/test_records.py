@@ -19,7 +19,7 @@ def read(content, **options):
     return read_records(io.BytesIO(content.encode()), **options)
 
 
-@pytest.mark.parametrize("names", [NAMES, tuple(NAMES)])
+@pytest.mark.parametrize("names", [NAMES, dict(enumerate(NAMES)), {"1": "B-LOC", "0": "O"}])
 @pytest.mark.parametrize(
     "content",
     [
@@ -52,7 +52,7 @@ def test_integers_that_became_strings_or_floats_are_still_numbers():
 def test_integer_tags_need_names():
     with pytest.raises(ValueError, match=r"line 1: the tag 0 has no name.*label_names=\["):
         read(as_lines(RECORDS))
-    for names in "O,B-LOC", {"O": 0, "B-LOC": 1}, dict(enumerate(NAMES)):
+    for names in "O,B-LOC", {"O": 0, "B-LOC": 1}:
         with pytest.raises(TypeError, match="label_names must be a list"):
             read(as_lines(RECORDS), label_names=names)
     with pytest.raises(ValueError, match="gives the answer away"):

@@ -27,6 +27,7 @@ _DOCUMENT_EDGE = re.compile(r"# ?(?:begin|end) document\b|</?(?:doc\b[^\t]*|s)>\
 _MAY_START_OTHER_LINES = BLANKS + "#<-Oo"
 # Where spaces separate the cells, a tab does not, as in a comment. In `Rows` it is this blank.
 _INNER_TAB = "\v"
+_NO_BREAK_SPACES = "\xa0", "\u202f"
 _MOST_WIDTHS = 3  # A table's rows may have lost or gained a cell. Raw texts have all lengths.
 
 
@@ -122,8 +123,8 @@ def find_rows(
             if " " in row:  # Between tabs, a cell may be a space.
                 rows[number] = "\t".join(cell.strip(" ") or cell for cell in row.split("\t"))
     _drop_empty_columns(rows)
-    # A line with only a no-break space, or a wide one, is a token if it can be one: in one column.
-    bare = {n: cell for n in ends if (cell := text.lines[n - 1].strip(BLANKS)).isspace()}
+    # A line with only a no-break space is a token if it can be one: in a file of one column.
+    bare = {n: cell for n in ends if (cell := text.lines[n - 1].strip(BLANKS)) in _NO_BREAK_SPACES}
     if bare and not (like.width > 1 if like else "\t" in "".join(sure_rows(rows))):
         return dict(sorted((rows | bare).items())), [n for n in ends if n not in bare], separator
     return rows, ends, separator

@@ -1,6 +1,7 @@
 """A text, and a list of spans under one key, as doccano, spaCy and scripts write them."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 from skcrf._utils.files import spell
 from skcrf.datasets._readers.documents import Document, Record, Records, Report, spans_of, text_of
@@ -35,8 +36,9 @@ def read(records: Records, report: Report) -> Iterator[Document]:
             spans, *others = list(filter(None, lists)) or lists
             # Several keys may hold spans if they agree in start, stop and type.
             if any({span[:2] for span in own} != {span[:2] for span in spans} for own in others):
+                filled = list(compress(keys, lists))
                 raise ValueError(
-                    f"the keys {keys} hold different spans. Keep only the one to be read."
+                    f"the keys {filled} hold different spans. Keep only the one to be read."
                 )
             # Some versions have the text under "data".
             text = text_of(record, "data" if "data" in record and "text" not in record else "text")

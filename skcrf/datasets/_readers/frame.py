@@ -52,7 +52,7 @@ def from_frame(
         The columns that make the token, the word first. By default all but `by` and `label`; if
         that is evidently wrong, an error gives the columns to pass. With a sequence in each row,
         the default is ``"tokens"``, or the only column that is left.
-    label_names : list of str, default=None
+    label_names : list of str, or dict, default=None
         With a sequence in each row, the name of each integer tag, as in `read_records`.
 
     Returns

@@ -12,7 +12,6 @@ _BEFORE_ITEM = re.compile(r"\s*+[\[,]?+\s*+(?=[^\]])")
 _BEFORE_OBJECT = re.compile(r"\s*+(?=.)")
 # The first line of an array or of an indented object. One that opens with a text is spaCy's pair.
 _OPENING = re.compile(r'\[(?!\s*")|\{$')
-_KEY = re.compile(r'"\w+" ?:')
 
 
 def read_objects(file: Text, report: Report) -> Iterator[tuple[int, str, Record]]:
@@ -77,7 +76,7 @@ def _report_syntax(error: Exception, file: Text, line: int, report: Report) -> N
     cause = "it is nested too deeply, or a number is too long"
     if isinstance(error, json.JSONDecodeError):
         head = file.head()
-        if not (file.n_before or any(map(_KEY.search, head))):
+        if not (file.n_before or any(row.startswith(("{", "[")) for row in head)):
             raise ValueError(
                 f"{file.name} is not JSON, as exports and records are: it starts with "
                 f"{head[0]!r:.100}. For a token on each line, use {spell(format='conll')}."

@@ -16,7 +16,7 @@ from skcrf.datasets._readers.documents import Record, Report
 from skcrf.datasets._readers.json_objects import read_objects
 
 Cells = list[object]
-LabelNames = Iterable[Label] | None
+LabelNames = Iterable[Label] | Mapping[int, Label] | Mapping[str, Label] | None
 Key = TypeVar("Key", bound=Hashable)
 
 TOKENS = "tokens"
@@ -44,10 +44,10 @@ def read_records(
         The key of the list of tags. None if the file has no labels.
     columns : list of str, default=("tokens",)
         The keys of the lists that make the token, the word first. Numbers become strings.
-    label_names : list of str, default=None
-        The name of each integer tag, as in ``dataset.features["ner_tags"].feature.names``. Integer
-        tags need it: pass ``range(n_labels)`` to keep them as they are. The tag -100 becomes
-        `skcrf.ANY`.
+    label_names : list of str, or dict, default=None
+        The name of each integer tag, as in ``dataset.features["ner_tags"].feature.names`` or a
+        model's ``id2label``. Integer tags need it: pass ``range(n_labels)`` to keep them as they
+        are. The tag -100 becomes `skcrf.ANY`.
     encoding : str, default="utf-8"
 
     Returns
@@ -71,12 +71,15 @@ def parse_records(
 def _tag_reader(label_names: LabelNames) -> Callable[[object], object]:
     """Return the function that turns a tag of a data set into a label."""
     given = [] if label_names is None else label_names
-    if not is_ordered(given):
+    if is_ordered(given):
+        names = dict(enumerate(given))
+    elif isinstance(given, Mapping) and all(_NUMBER.fullmatch(str(tag)) for tag in given):
+        names = {int(tag): name for tag, name in given.items()}  # In JSON, the keys are strings.
+    else:
         raise TypeError(
-            "label_names must be a list of the names in the order of their numbers, found "
-            f"{given!r:.80}."
+            "label_names must be a list of names, or a dict from numbers to names as id2label is, "
+            f"found {given!r:.80}."
         )
-    names = dict(enumerate(given))
 
     @lru_cache(None, typed=True)  # Unlike 1, True is no tag.
     def label_of(tag: object) -> object:
