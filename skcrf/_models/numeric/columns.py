@@ -14,6 +14,7 @@ from scipy import sparse
 from skcrf._data.ragged import take_ranges
 from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.features._vectorizing import SequenceBatch, column_extremes
+from skcrf.features._vectorizing.batch import sparse_part
 
 _REMOTE = 30  # A value is remote beyond this many spreads.
 HEAVY_TAIL = 300  # Beyond this many, a single value bends the loss sharply.
@@ -40,12 +41,7 @@ class FeatureMatrix(NamedTuple):
 
     @classmethod
     def of_batch(cls, batch: SequenceBatch) -> Self:
-        n_entries = len(batch.indices)
-        values = np.broadcast_to(1.0, n_entries) if batch.values is None else batch.values
-        # With 64-bit row starts, SciPy would copy the indices into 64 bits too.
-        indptr = batch.indptr.astype(np.int32) if n_entries < 2**31 else batch.indptr
-        shape = batch.n_tokens, batch.vocabulary.n_sparse
-        return cls(sparse.csr_array((values, batch.indices, indptr), shape), batch.dense)
+        return cls(sparse_part(batch), batch.dense)
 
     @property
     def n_features(self) -> int:

@@ -16,7 +16,13 @@ from skcrf._utils.typing import Floats, Ints, Sequences, State
 from skcrf.features._vectorizing._attributes import Flattener
 from skcrf.features._vectorizing._name_table import NameTable
 from skcrf.features._vectorizing.batch import SequenceBatch, known_entries
-from skcrf.features._vectorizing.frames import as_dicts, column_values, columns_by_key, is_frame
+from skcrf.features._vectorizing.frames import (
+    as_dicts,
+    column_labels,
+    column_values,
+    is_frame,
+    labels_by_key,
+)
 from skcrf.features._vectorizing.sequences import check_sequence, each_sequence
 from skcrf.features._vectorizing.tree import Tree
 from skcrf.features._vectorizing.values import BadInput
@@ -159,5 +165,6 @@ def _tokens(sequence: object, index: int) -> Iterable[object]:
     check_sequence(sequence, index)
     if not is_frame(sequence):
         return cast(Iterable[object], sequence)
-    columns = columns_by_key(sequence)
-    return as_dicts({key: column_values(own) for key, own in columns.items()}, len(sequence))
+    labels = labels_by_key(column_labels(sequence))
+    columns = {key: column_values(sequence[label]) for key, label in labels.items()}
+    return as_dicts(columns, len(sequence))

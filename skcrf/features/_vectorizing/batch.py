@@ -124,11 +124,7 @@ class SequenceBatch(Unstackable, VersionedState):
         """
         from scipy import sparse
 
-        data = np.ones(len(self.indices)) if self.values is None else self.values.copy()
-        # scikit-learn's sparse solvers take only 32-bit indices.
-        indptr = self.indptr.astype(np.int32 if len(data) < 2**31 else np.int64)
-        shape = self.n_tokens, self.vocabulary.n_sparse
-        matrix = sparse.csr_array((data, self.indices.copy(), indptr), shape)
+        matrix = sparse_part(self).copy()
         if self.vocabulary.n_dense:
             matrix = sparse.csr_array(sparse.hstack([matrix, sparse.csr_array(self.dense)], "csr"))
         matrix.sort_indices()
@@ -231,9 +227,29 @@ def side_by_side(left: SequenceBatch, right: SequenceBatch) -> SequenceBatch:
     )
 
 
+def sparse_part(batch: SequenceBatch) -> "csr_array":
+    """Return the sparse features as a matrix, which shares the batch's read-only arrays."""
+    from scipy.sparse import csr_array
+
+    # scikit-learn's solvers take only 32-bit indices, and SciPy gives both arrays one type.
+    indptr = batch.indptr.astype(np.int32 if len(batch.indices) < 2**31 else np.int64)
+    shape = batch.n_tokens, batch.vocabulary.n_sparse
+    return csr_array((values_of(batch), batch.indices, indptr), shape)
+
+
+def with_features(batch: SequenceBatch, matrix: "csr_array", dense: Floats) -> SequenceBatch:
+    """Return the batch with these sparse and dense features. `matrix` must store no zeros."""
+    return batch._with(
+        indptr=matrix.indptr.astype(np.int64),
+        indices=matrix.indices.astype(np.int32),
+        values=unless_ones(matrix.data),
+        dense=dense,
+    )
+
+
 def values_of(batch: SequenceBatch) -> Floats:
-    """Return the value of each sparse entry, even if all are 1."""
-    return np.ones(len(batch.indices)) if batch.values is None else batch.values
+    """Return the value of each sparse entry, even if all are 1. The array is read-only."""
+    return np.broadcast_to(1.0, len(batch.indices)) if batch.values is None else batch.values
 
 
 def unless_ones(values: Floats) -> Floats | None:

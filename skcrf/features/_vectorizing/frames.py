@@ -131,11 +131,6 @@ def labels_by_key(labels: list[Hashable]) -> dict[str, Hashable]:
     return by_key
 
 
-def columns_by_key(frame: Frame) -> dict[str, object]:
-    """Return the columns of a frame, under the keys that their labels stand for."""
-    return {key: frame[label] for key, label in labels_by_key(column_labels(frame)).items()}
-
-
 def column_types(frame: Frame) -> list[object]:
     table = cast("DataFrame", frame)
     return _as_list(table.schema.types if is_arrow(frame) else table.dtypes)

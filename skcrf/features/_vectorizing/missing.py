@@ -12,7 +12,14 @@ import numpy as np
 from skcrf._data.ragged import offsets_of
 from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.features._vectorizing._entries import as_table, count_entries, count_tokens
-from skcrf.features._vectorizing.batch import SequenceBatch, notes_of, side_by_side, unless_ones
+from skcrf.features._vectorizing.batch import (
+    SequenceBatch,
+    notes_of,
+    side_by_side,
+    sparse_part,
+    unless_ones,
+    with_features,
+)
 from skcrf.features._vectorizing.readings import (
     ALL_COLUMNS,
     NO_READINGS,
@@ -177,12 +184,7 @@ def unfilled(batch: SequenceBatch) -> SequenceBatch:
         return batch
     n_sparse = batch.vocabulary.n_sparse
     is_gap = gaps(batch)
-    matrix = batch.to_sparse()[:, :n_sparse]
+    matrix = sparse_part(batch)
     matrix = matrix - matrix * is_gap[:, :n_sparse]
-    return batch._with(
-        indptr=matrix.indptr.astype(np.int64),
-        indices=matrix.indices.astype(np.int32),
-        values=unless_ones(matrix.data),
-        dense=np.where(is_gap[:, n_sparse:].toarray(), 0, batch.dense),
-        notes=batch.notes[~is_filled],
-    )
+    dense = np.where(is_gap[:, n_sparse:].toarray(), 0, batch.dense)
+    return with_features(batch, matrix, dense)._with(notes=batch.notes[~is_filled])

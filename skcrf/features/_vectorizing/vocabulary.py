@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skcrf._data.ragged import offsets_of, ranges
+from skcrf._data.ragged import offsets_of
 from skcrf._saving.state import checked_array, damaged
 from skcrf._utils.checks import is_integer, one_of
 from skcrf._utils.exports import public
@@ -62,7 +62,9 @@ class Vocabulary(ABC):
 
     def names(self, indices: ArrayLike | None = None) -> list[str]:
         """Return the distinct names of these features, or of all."""
-        return self._names(np.arange(len(self)) if indices is None else _within(indices, len(self)))
+        if indices is None:
+            indices = np.arange(len(self))
+        return self._names(np.asarray(indices, np.intp))
 
     @abstractmethod
     def by_name(self, sparse_features: Ints) -> tuple["Vocabulary", Ints]:
@@ -365,12 +367,6 @@ class KeyedVocabulary(Vocabulary):
         """The node of every feature."""
         return np.append(self.sparse_nodes, np.repeat(self.vector_nodes, self._widths))
 
-    @cached_property
-    def _positions(self) -> NDArray[np.int64]:
-        """The position of every feature in its vector, and -1 for the sparse ones."""
-        positions = ranges(np.zeros_like(self._widths), self._widths)
-        return np.append(np.full(self.n_sparse, -1), positions)
-
     def features_of(self, keys: Iterable[object]) -> NDArray[np.intp]:
         nodes = []
         for key in keys:
@@ -509,23 +505,16 @@ class KeyedVocabulary(Vocabulary):
             for parent in set(parents)
         }
         are_values = (tree.kinds[nodes] == VALUE).tolist()
-        positions = self._positions[indices].tolist()
         names = []
-        for parent, text, is_value, position in zip(
-            parents, tree.texts(nodes), are_values, positions, strict=True
+        for index, parent, text, is_value in zip(
+            indices.tolist(), parents, tree.texts(nodes), are_values, strict=True
         ):
             if is_value:
                 names.append(f"{paths[parent]}={text}")
                 continue
             name = (f"{paths[parent]}:" if parent else "") + text.translate(escapes)
-            names.append(name if position < 0 else f"{name}[{position}]")
+            if index >= self.n_sparse:
+                first = self.n_sparse + self.dense_columns[self.nodes[index]].start
+                name += f"[{index - first}]"
+            names.append(name)
         return names
-
-
-def _within(indices: ArrayLike, stop: int) -> NDArray[np.intp]:
-    array = np.asarray(indices)
-    if array.ndim != 1 or (
-        array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= stop)
-    ):
-        raise ValueError(f"Feature indices must be a 1-D array of integers in [0, {stop}).")
-    return array.astype(np.intp, copy=False)
