@@ -2,11 +2,6 @@
 
 A *number* is a dense feature, or a key that every training token had a reading for. All other
 features are mostly absent, as categories are, and stay sparse.
-
-References
-----------
-T. Chan, G. Golub and R. LeVeque, "Algorithms for Computing the Sample Variance: Analysis and
-Recommendations", 1983, on joining the moments of two samples.
 """
 
 from collections.abc import Iterator
@@ -18,15 +13,15 @@ from scipy import sparse
 from skcrf._data.ragged import offsets_of, ranges
 from skcrf._utils.memory import check_memory
 from skcrf._utils.typing import Floats, Ints
+from skcrf.features._moments import window_moments
 from skcrf.features._vectorizing import SequenceBatch, Vocabulary, gaps
-from skcrf.features._vectorizing.batch import notes_of, unless_ones, values_of
+from skcrf.features._vectorizing.batch import notes_of, sparse_part, with_features
 from skcrf.features._vectorizing.joining import joint_vocabulary
 from skcrf.features._vectorizing.missing import numbers_of
 from skcrf.features._vectorizing.values import FILLED, NUMBER, VECTOR, ZERO
 from skcrf.features._vectorizing.vocabulary import KeyedVocabulary, PositionalVocabulary
 
 _LARGEST = 1e140  # Sums of the squares of such numbers are still finite.
-_BLOCK_CELLS = 2**13
 _USE_FEWER = "Use fewer offsets or sizes."
 
 
@@ -58,17 +53,15 @@ class Windows:
         width = len(self._offsets) + 2 * len(self._sizes)
         n_bytes = 16 * width * (batch.dense.size + len(batch.indices))
         check_memory(n_bytes, "The output of WindowFeatures", _USE_FEWER)
-        sparse_parts, dense_parts = zip(*self._parts(batch), strict=True)
+        sparse_parts = []
+        dense = np.empty((batch.n_tokens, self.vocabulary.n_dense))
+        n_dense = batch.vocabulary.n_dense
+        for part, (own_sparse, own_dense) in enumerate(self._parts(batch)):
+            sparse_parts.append(own_sparse)
+            dense[:, part * n_dense : (part + 1) * n_dense] = own_dense
         matrix = sparse.hstack(sparse_parts, format="csr")
         matrix.eliminate_zeros()
-        wide = SequenceBatch._trusted(
-            batch.offsets,
-            matrix.indptr.astype(np.int64),
-            matrix.indices.astype(np.int32),
-            unless_ones(matrix.data),
-            np.hstack(dense_parts),
-            self.vocabulary,
-        )
+        wide = with_features(batch, matrix, dense)._with(vocabulary=self.vocabulary, notes=None)
         own = batch.vocabulary
         copied_gaps = self._copied_gaps(batch)
         if isinstance(own, KeyedVocabulary):
@@ -96,9 +89,7 @@ class Windows:
         tokens = np.arange(n_tokens)
         starts = np.repeat(batch.offsets[:-1], np.diff(batch.offsets))
         stops = np.repeat(batch.offsets[1:], np.diff(batch.offsets))
-        listed = sparse.csr_array(
-            (values_of(batch), batch.indices, batch.indptr), (n_tokens, n_sparse)
-        )
+        listed = sparse_part(batch)
 
         # The blank token goes last, and stands for all that lie beyond an end.
         blank = sparse.csr_array(self._blank[None, :n_sparse])
@@ -116,23 +107,15 @@ class Windows:
         places = sparse.eye_array(n_sparse, format="csr")[self._readings]
         readings = listed @ places.T
         others = listed - readings @ places
-        numbers = np.hstack([readings.toarray(), batch.dense]).clip(-_LARGEST, _LARGEST)
-        is_given = gaps(batch)[:, self._numbers].toarray() == 0
-        singles = np.stack([is_given, numbers * is_given, np.zeros_like(numbers)])
+        numbers = np.hstack([readings.toarray(), batch.dense])
+        numbers.clip(-_LARGEST, _LARGEST, out=numbers)
+        numbers[gaps(batch)[:, self._numbers].nonzero()] = np.nan
         for size in self._sizes:
             firsts = np.maximum(tokens - size // 2, starts)
-            lengths = np.minimum(tokens - size // 2 + size, stops) - firsts
-            counts, means, squares = moments = np.empty_like(singles)
-            # A block's tables stay in the cache. With a window's worth, none is read much twice.
-            step = max(size, _BLOCK_CELLS // max(len(self._numbers), 1))
-            for start in range(0, n_tokens, step):
-                block = slice(start, start + step)
-                near = singles[:, firsts[start] : start + step + size]
-                moments[:, block] = _moments(near, firsts[block] - firsts[start], lengths[block])
-            means = np.where(counts, means, self._blank[self._numbers])
-            deviations = np.sqrt(squares / np.maximum(counts, 1))
+            ends = np.minimum(tokens - size // 2 + size, stops)
+            means, deviations = window_moments(numbers, firsts, ends, self._blank[self._numbers])
             sparse_means = sparse.csr_array(means[:, :n_readings]) @ places
-            yield sparse_means + _shares(others, firsts, lengths), means[:, n_readings:]
+            yield sparse_means + _shares(others, firsts, ends - firsts), means[:, n_readings:]
             yield sparse.csr_array(deviations[:, :n_readings]), deviations[:, n_readings:]
 
 
@@ -153,34 +136,3 @@ def _shares(features: sparse.csr_array, firsts: Ints, lengths: Ints) -> sparse.c
     check_memory(32 * int(lengths.sum()), "Counting categories in windows", "Use smaller sizes.")
     windows = np.repeat(1 / lengths, lengths), ranges(firsts, lengths), offsets_of(lengths)
     return sparse.csr_array(windows, (len(firsts), len(firsts))) @ features
-
-
-def _moments(singles: Floats, firsts: Ints, lengths: Ints) -> Floats:
-    """Return the moments of each window, given those of each token.
-
-    Moments have the shape (3, n_tokens, n_numbers): the count, the mean, and the sum of squared
-    deviations. A window is joined from runs of 1, 2, 4 and so on tokens, by the bits of its length.
-    Running sums would be shorter, but one large value would spoil all the windows after it.
-    """
-    windows = np.zeros((3, len(firsts), singles.shape[2]))
-    runs = singles  # The run at t has the tokens from t up to t + width.
-    width = 1
-    while width <= lengths.max(initial=0):
-        taken = lengths & width
-        chosen = np.flatnonzero(taken)
-        windows[:, chosen] = _joined(windows[:, chosen], runs[:, firsts[chosen]])
-        firsts = firsts + taken
-        runs = _joined(runs[:, :-width], runs[:, width:])
-        width *= 2
-    return windows
-
-
-def _joined(left: Floats, right: Floats) -> Floats:
-    """Return the moments of two samples together."""
-    left_count, left_mean, left_squares = left
-    right_count, right_mean, right_squares = right
-    count = left_count + right_count
-    step = right_mean - left_mean
-    shift = step * (right_count / np.maximum(count, 1))
-    squares = left_squares + right_squares + left_count * step * shift
-    return np.stack([count, left_mean + shift, squares])

@@ -212,3 +212,13 @@ def test_numeric_frames_reach_an_estimator_of_arrays():
     expected = np.vstack(list(model.fit_transform(X)))
     frames = [pd.DataFrame(x, columns=["a", "b"]) for x in X]
     assert_allclose(np.vstack(list(model.fit_transform(frames))), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_readings_beside_a_vector(width):
+    X = np.split(np.random.default_rng(0).normal(size=(30, 1 + width)), [1, 12])
+    dicts = [[{"n": row[0], "v": row[1:]} for row in x] for x in X]
+    expected = by_pandas(X, np.vstack(X).mean(axis=0), "{}")
+    names = ["n", *(f"v[{column}]" for column in range(width))]
+    expected.columns = [old[:-1] + names[int(old[-1])] for old in expected]
+    assert_same_table(table(WindowFeatures(OFFSETS, SIZES).fit(dicts), dicts), expected)
