@@ -248,3 +248,12 @@ def test_the_offset_of_a_feature_that_is_not_on_edges_is_harmless():
     moved, model = list(X + np.array([1.7e9, 0])), CRFClassifier(edge_features=[1])
     best = clone(model).fit(list(X), y).objective_
     assert model.fit(moved, y).objective_ == pytest.approx(best, rel=2e-4)
+
+
+@pytest.mark.parametrize("rare_column", [0, 1])
+def test_the_first_column_is_named_whether_it_is_mostly_zero_or_not(rare_column):
+    X, y = readings()
+    X[:, 4:, rare_column] = 0
+    X[7, 3] = -9999
+    with pytest.raises(ValueError, match=r"X\[7\]\[3\] has -9999 for the feature 'x0'"):
+        CRFClassifier().fit(FORMS["sparse"](X), y)

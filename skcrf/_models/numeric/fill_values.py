@@ -23,10 +23,11 @@ differences may be mere rounding, so the gap is measured from a reach of at leas
 """
 
 from collections.abc import Iterator
-from itertools import chain
+from heapq import merge
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skcrf._data.ragged import row_slices, split
 from skcrf._models.numeric.columns import FeatureMatrix
@@ -43,6 +44,8 @@ IMPUTE_TOKENS = (
     "write NaN in its place, and put skcrf.features.PerToken(SimpleImputer()) first in a Pipeline, "
     "after any TokenFeaturizer. With a TableClassifier, that Pipeline is its estimator"
 )
+
+Suspect = tuple[int, Floats, Ints]  # a feature, its sorted distinct values, and their counts
 
 
 class FillValue(NamedTuple):
@@ -73,7 +76,7 @@ def first_fill_value(rows: FeatureMatrix, labels: Ints | None = None) -> FillVal
     """
     if not len(rows.dense):
         return None
-    for feature, values, counts in chain(_sparse_suspects(rows), _dense_suspects(rows)):
+    for feature, values, counts in _suspects(rows):
         ordinary = _ordinary_values(values, counts)
         if len(ordinary) == len(values):
             continue
@@ -122,25 +125,33 @@ def _centre(values: Floats, counts: Ints) -> float:
     return float(values[np.searchsorted(counts.cumsum(), counts.sum() / 2)])
 
 
-def _sparse_suspects(rows: FeatureMatrix) -> Iterator[tuple[int, Floats, Ints]]:
-    """Yield each sparse column that may have a fill value, with its distinct values and counts."""
-    listed = rows.listed
-    n_rows = len(rows.dense)
+def _suspects(rows: FeatureMatrix) -> Iterator[Suspect]:
+    """Yield each column that may have a fill value, in order."""
+    listed, dense = rows
+    n_sparse = listed.shape[1]
+    is_rare = 2 * np.bincount(listed.indices, minlength=n_sparse) < len(dense)
+    common = np.flatnonzero(~is_rare)
     # A column that is mostly 0 is like a flag, so only a large value can make it a suspect.
-    n_zeros = n_rows - np.bincount(listed.indices, minlength=listed.shape[1])
-    is_suspect = 2 * n_zeros <= n_rows
-    is_suspect[listed.indices[np.abs(listed.data) > _LEAST_GAP]] = True
-    features = np.flatnonzero(is_suspect)
+    has_large = np.zeros(n_sparse, bool)
+    has_large[listed.indices[np.abs(listed.data) > _LEAST_GAP]] = True
+    return merge(
+        _rare_suspects(listed, np.flatnonzero(is_rare & has_large)),
+        _dense_suspects(listed[:, common].toarray(), common),
+        _dense_suspects(dense, np.arange(n_sparse, rows.n_features)),
+    )
+
+
+def _rare_suspects(listed: sparse.csr_array, features: Ints) -> Iterator[Suspect]:
+    """Yield each of these columns, which are mostly 0, without making it dense."""
     columns = listed[:, features].tocsc()
     for feature, entries in zip(features, split(columns.data, columns.indptr), strict=True):
         values, counts = np.unique(np.append(entries, 0), return_counts=True)
-        counts[values == 0] += n_zeros[feature] - 1
-        yield int(feature), values[counts > 0], counts[counts > 0]
+        counts[values == 0] = listed.shape[0] - np.count_nonzero(entries)
+        yield int(feature), values, counts
 
 
-def _dense_suspects(rows: FeatureMatrix) -> Iterator[tuple[int, Floats, Ints]]:
-    """Do the same for the dense columns. A small sample clears most of them without a sort."""
-    dense = rows.dense
+def _dense_suspects(dense: Floats, features: Ints) -> Iterator[Suspect]:
+    """Yield the suspects among these columns. A small sample clears most without a sort."""
     low, high = column_extremes(dense)
     sample = np.sort(dense[:: 1 + len(dense) // _SAMPLE_ROWS].astype(np.float64), axis=0)
     # All steps between sorted values, but for those to fill values, add up to at most 2 * reach.
@@ -154,4 +165,4 @@ def _dense_suspects(rows: FeatureMatrix) -> Iterator[tuple[int, Floats, Ints]]:
         has_between |= ((low[suspects] < table) & (table < high[suspects])).any(axis=0)
     for at in suspects[has_between]:
         values, counts = np.unique(dense[:, at], return_counts=True)
-        yield rows.listed.shape[1] + int(at), values.astype(np.float64), counts
+        yield int(features[at]), values.astype(np.float64), counts
