@@ -38,27 +38,29 @@ def read_gazetteers(gazetteers: object, match_case: bool) -> dict[str, State]:
             raise TypeError(
                 f"{place} must be a list or a set of entries, found {type(entries).__name__}."
             )
-        forms = [tuple(map(normalize, _words(entry, place))) for entry in entries]
+        distinct = {_words(entry, place) for entry in entries}
+        forms = [list(map(normalize, words)) for words in distinct]
         result[str(name)] = pack(forms, same_split=False)
     return result
 
 
-def _words(entry: object, place: str) -> Sequence[str]:
-    words = entry.split() if isinstance(entry, str) else entry
-    if not (
-        isinstance(words, list | tuple | np.ndarray) and all(isinstance(w, str) for w in words)
-    ):
+def _words(entry: object, place: str) -> tuple[str, ...]:
+    if isinstance(entry, str):
+        words = tuple(entry.split())
+    elif isinstance(entry, list | tuple | np.ndarray) and all(isinstance(w, str) for w in entry):
+        words = tuple(entry)
+    else:
         raise TypeError(
             f"{place} holds {entry!r:.80}. An entry must be a string or a list of strings."
         )
-    if not len(words):
+    if not words:
         raise ValueError(f"{place} holds the empty entry {entry!r}. Remove it.")
     if sum(map(len, words)) > _LONGEST_ENTRY:
         raise ValueError(
             f"{place} holds an entry of over {_LONGEST_ENTRY} characters, {entry!r:.80}. Remove "
             "it, or if it is many names, make an entry of each."
         )
-    return list(words)
+    return words
 
 
 class Gazetteers:
