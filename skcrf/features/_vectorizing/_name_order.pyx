@@ -10,9 +10,7 @@ from libc.string cimport memcmp, memcpy
 import numpy as np
 
 ctypedef struct Child:
-    # The first sixteen bytes of the text settle nearly all comparisons.
-    uint64_t head
-    uint64_t neck
+    uint64_t head  # The first eight bytes of the text settle most comparisons.
     const uint8_t* text
     int32_t length
     int32_t node
@@ -25,13 +23,12 @@ cdef inline uint64_t as_number(const uint8_t* text, int32_t length) noexcept nog
     cdef int i
     for i in range(8):
         number = number << 8 | text[i]
-    return number if length >= 8 else number & ~(UINT64_MAX >> 8 * max(length, 0))
+    return number if length >= 8 else number & ~(UINT64_MAX >> 8 * length)
 
 
 cdef inline bint is_later(const Child* a, const Child* b) noexcept nogil:
-    # The bitwise operators take no branch, which the processor would guess wrong half of the time.
-    if (a.head ^ b.head) | (a.neck ^ b.neck):
-        return (a.head > b.head) | (a.head == b.head) & (a.neck > b.neck)
+    if a.head != b.head:
+        return a.head > b.head
     cdef int by_text = memcmp(a.text, b.text, min(a.length, b.length))
     return (by_text or a.length - b.length or a.kind - b.kind) > 0
 
@@ -58,8 +55,8 @@ cdef void sort_last_first(Child* children, Py_ssize_t n, Child* spare) noexcept 
 def name_order(tree, nodes):
     """Return these nodes of a checked tree, and their ancestors, in that order, from the root."""
     cdef Py_ssize_t n_nodes = len(tree)
-    # Sixteen bytes are read from the start of each text, however short it is.
-    cdef const uint8_t[::1] text = np.append(tree.text, np.zeros(16, np.uint8))
+    # Eight bytes are read from the start of each text, however short it is.
+    cdef const uint8_t[::1] text = np.append(tree.text, np.zeros(8, np.uint8))
     cdef const uint8_t[::1] kinds = tree.kinds
     cdef const int32_t[::1] lengths = tree.lengths
     cdef const int32_t[::1] parents = tree.parents
@@ -92,9 +89,7 @@ def name_order(tree, nodes):
             while node:
                 own = &text[starts[node]]
                 length = lengths[node]
-                head = as_number(own, length)
-                neck = as_number(own + 8, length - 8)
-                stack[top] = Child(head, neck, own, length, node, kinds[node])
+                stack[top] = Child(as_number(own, length), own, length, node, kinds[node])
                 top += 1
                 node = next_sibling[node]
             sort_last_first(stack + bottom, top - bottom, stack + top)

@@ -13,12 +13,11 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, fabs, isfinite
-from libc.stdint cimport int32_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t
 
 from skcrf._utils._prefetch cimport prefetch_contents
-from skcrf.features._vectorizing._buffers cimport Buffer, CsrBuilder, mix
+from skcrf.features._vectorizing._buffers cimport Buffer, CsrBuilder
 from skcrf.features._vectorizing._name_table cimport NameTable, Query, owner_of
 
 from array import array
@@ -36,13 +35,8 @@ cdef int MAX_DEPTH = values.MAX_DEPTH
 
 cdef enum:
     QUEUE_SIZE = 128  # enough look-ups at a time to overlap their cache misses
-    CACHE_SIZE = 256
     FEW_TOKENS = 256  # So few were probably just made, and are still in the cache.
     END_OF_TOKEN = -1  # the owner of a query that only marks the end of a row
-
-ctypedef struct CachedKey:
-    int32_t parent
-    int32_t node
 
 
 @cython.final
@@ -69,10 +63,6 @@ cdef class TokenWalker:
     cdef double queued_values[QUEUE_SIZE]
     cdef list queued_texts  # It keeps the text of each query alive.
 
-    # Most tokens use the same few str objects as keys, so their nodes are cached by address.
-    cdef CachedKey cache[CACHE_SIZE]
-    cdef list cached_keys  # It keeps them alive, so that no other str can take their addresses.
-
     def __cinit__(
         self, NameTable table not None, bint learning, bint notes_unseen, bint notes_false
     ):
@@ -85,7 +75,6 @@ cdef class TokenWalker:
         self.notes_unseen = notes_unseen
         self.notes_false = notes_false
         self.queued_texts = [None] * QUEUE_SIZE
-        self.cached_keys = [None] * CACHE_SIZE
 
     def walk(self, list tokens not None):
         """Append a row per token. After an exception the walker is of no further use."""
@@ -212,13 +201,7 @@ cdef class TokenWalker:
         return 0
 
     cdef inline int32_t find_key(self, int32_t parent, key) except -2:
-        if parent < 0:
-            return -1
-        cdef size_t at = mix(<uintptr_t><PyObject*>key + parent) % CACHE_SIZE
-        if self.cached_keys[at] is not key or self.cache[at].parent != parent:
-            self.cache[at] = CachedKey(parent, self.table.find_key(parent, key, self.learning))
-            self.cached_keys[at] = key
-        return self.cache[at].node
+        return -1 if parent < 0 else self.table.find_key(parent, key, self.learning)
 
     cdef inline int record_kind(self, int32_t node, uint8_t kind, Py_ssize_t token) except -1:
         """Learn that a key holds this kind of value, or report it if training saw only others."""

@@ -3,8 +3,6 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from skcrf.features._vectorizing._buffers cimport Buffer
-
 cdef enum:
     MOST_ATTRIBUTES = 68  # of a word: four, and 32 each of prefixes and suffixes
 
@@ -21,7 +19,7 @@ ctypedef struct Conjunction:
     int32_t first_part
     int32_t n_parts
     int32_t n_keys
-    int32_t low  # the least offset at which a key reads it
+    int32_t low  # the least offset at which a key starts to read it
     int32_t high  # and the greatest
 
 ctypedef struct Key:
@@ -34,10 +32,11 @@ ctypedef struct Key:
 @cython.final
 cdef class Plan:
     cdef readonly tuple names  # of the keys
-    cdef Buffer keys  # of Key
-    cdef Buffer conjunctions  # of Conjunction
-    cdef Buffer parts  # of TemplatePart
-    cdef Buffer bounds  # int32: the first attribute of each column, and then the number of all
+    cdef const int32_t[::1] widths  # the number of attributes that each column has
+    cdef const int32_t[::1] first_attributes  # of each column
+    cdef const Key[::1] keys
+    cdef const Conjunction[::1] conjunctions
+    cdef const TemplatePart[::1] parts  # of all the conjunctions, end to end
     cdef Py_ssize_t n_keys
     cdef Py_ssize_t n_joining_keys  # These come first, and the bags follow.
     cdef Py_ssize_t n_conjunctions
@@ -49,21 +48,4 @@ cdef class Plan:
     cdef Py_ssize_t margin  # how far a template reaches beyond the ends of a sequence
     cdef Py_ssize_t most_entries  # of one token
 
-    cdef number_of(self, template, dict numbers)
     cdef list describe(self, Py_ssize_t column, str word, Text* texts)
-
-    cdef inline const Key* key(self, Py_ssize_t index) noexcept nogil:
-        return <Key*>self.keys.data + index
-
-    cdef inline Conjunction* conjunction(self, Py_ssize_t number) noexcept nogil:
-        return <Conjunction*>self.conjunctions.data + number
-
-    cdef inline const TemplatePart* parts_of(self, Py_ssize_t number) noexcept nogil:
-        return <TemplatePart*>self.parts.data + self.conjunction(number).first_part
-
-    cdef inline Py_ssize_t first_attribute(self, Py_ssize_t column) noexcept:
-        return (<int32_t*>self.bounds.data)[column]
-
-    cdef inline Py_ssize_t width(self, Py_ssize_t column) noexcept:
-        """Return the number of attributes that a column has."""
-        return self.first_attribute(column + 1) - self.first_attribute(column)

@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, auto_pickle=False, cdivision=True
+# cython: boundscheck=False, initializedcheck=False, auto_pickle=False
 """The templates as the kernels read them, and the attributes of a word.
 
 Dicts, training and tagging all get their attributes here. Saved models depend on every detail.
@@ -11,13 +11,12 @@ The keys that share a conjunction share the work of finding its value at each po
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_4BYTE_KIND, PyUnicode_DecodeUTF8, PyUnicode_FromKindAndData
-from libc.stdint cimport INT32_MAX
 
 from skcrf.features._vectorizing._buffers cimport PyUnicode_IS_COMPACT_ASCII, as_utf8
 
-from itertools import accumulate
+import numpy as np
 
-from skcrf.features._words.templates import PADDING, SEPARATOR, class_of, composed, escaped, folded
+from skcrf.features._words.templates import PADDING, SEPARATOR, class_of, composed, escaped
 
 cdef enum:
     LONGEST_RUN = 5  # in a pattern; it tells a year from a five-digit postcode
@@ -40,75 +39,54 @@ cdef class Plan:
     """
 
     def __cinit__(self, names, templates, n_bags, widths, window, n_prefixes, n_suffixes):
+        if max(widths) > MOST_ATTRIBUTES:
+            raise ValueError(f"A word can have at most {MOST_ATTRIBUTES} attributes.")
         self.names = names
-        self.keys = Buffer()
-        self.conjunctions = Buffer()
-        self.parts = Buffer()
         self.n_keys = len(templates)
         self.n_joining_keys = self.n_keys - n_bags
         self.n_columns = len(widths)
+        self.n_attributes = sum(widths)
+        self.widths = np.array(widths, np.int32)
+        self.first_attributes = np.cumsum([0, *widths], dtype=np.int32)
         self.window = window
         self.n_prefixes = n_prefixes
         self.n_suffixes = n_suffixes
-        self.n_attributes = sum(widths)
-        self.bounds = Buffer()
-        for bound in accumulate(widths, initial=0):
-            self.bounds.append_int32(bound)
-        if max(widths) > MOST_ATTRIBUTES:
-            raise ValueError(f"A word can have at most {MOST_ATTRIBUTES} attributes.")
+        self.margin = max([abs(offset) for template in templates for _, offset in template])
 
-        # The attributes come first, so each has the same number as a conjunction.
-        numbers = {}
-        for attribute in range(self.n_attributes):
-            self.number_of([(attribute, 0)], numbers)
-
-        cdef Key key
-        cdef Conjunction* conjunction
+        # A conjunction is known by its parts, and has the offset of each key that reads it. The
+        # attributes come first, so each has the same number as a conjunction.
+        readers = {((attribute, 0),): [] for attribute in range(self.n_attributes)}
+        keys = []
         for index, template in enumerate(templates):
-            offsets = [offset for _, offset in template]
-            key.low = key.high = offsets[0]
+            _, low = template[0]
+            high = low
             if index >= self.n_joining_keys:  # A bag reads one attribute, at several offsets.
-                key.high = max(offsets)
+                _, high = template[-1]
                 template = template[:1]
-            key.conjunction = self.number_of(template, numbers)
-            conjunction = self.conjunction(key.conjunction)
-            key.rank = conjunction.n_keys
-            self.keys.append_bytes(&key, sizeof(Key))
-            conjunction.n_keys += 1
-            conjunction.low = min(conjunction.low, key.low)
-            conjunction.high = max(conjunction.high, key.high)
-            self.margin = max(self.margin, *map(abs, offsets))
-            self.most_entries += key.high - key.low + 1
+            parts = tuple([(attribute, offset - low) for attribute, offset in template])
+            offsets = readers.setdefault(parts, [])
+            keys.append((list(readers).index(parts), len(offsets), low, high))
+            offsets.append(low)
+            self.most_entries += high - low + 1
 
-    cdef number_of(self, template, dict numbers):
-        """Return the number of a template's conjunction, which is added if it is new."""
-        cdef Conjunction conjunction
-        cdef TemplatePart part
-        parts = tuple([(attribute, offset - template[0][1]) for attribute, offset in template])
-        if parts not in numbers:
-            numbers[parts] = self.n_conjunctions
-            self.n_conjunctions += 1
-            conjunction = Conjunction(
-                first_part=self.parts.size // sizeof(TemplatePart),
-                n_parts=len(parts),
-                n_keys=0,
-                low=INT32_MAX,
-                high=-INT32_MAX,
-            )
-            self.conjunctions.append_bytes(&conjunction, sizeof(Conjunction))
-            for attribute, offset in parts:
-                column = 0
-                while attribute >= self.first_attribute(column + 1):
-                    column += 1
-                part = TemplatePart(column, attribute, offset)
-                self.parts.append_bytes(&part, sizeof(TemplatePart))
-        return numbers[parts]
+        column_of = np.repeat(range(self.n_columns), widths)
+        conjunctions = []
+        all_parts = []
+        for parts, offsets in readers.items():
+            reach = min(offsets, default=0), max(offsets, default=0)
+            conjunctions.append((len(all_parts), len(parts), len(offsets), *reach))
+            all_parts += [(column_of[attribute], attribute, offset) for attribute, offset in parts]
+        self.n_conjunctions = len(conjunctions)
+        # Each tuple has the fields of its struct, in order.
+        self.keys = np.array(keys, "i4,i4,i4,i4")
+        self.conjunctions = np.array(conjunctions, "i4,i4,i4,i4,i4")
+        self.parts = np.array(all_parts, "i4,i4,i4")
 
     def attributes(self, Py_ssize_t column, str word not None):
         """Return the attributes of a text in this column, as strings."""
         cdef Text texts[MOST_ATTRIBUTES]
         _holders = self.describe(column, word, texts)
-        return tuple([decoded(texts[i]) for i in range(self.width(column))])
+        return tuple([decoded(texts[i]) for i in range(self.widths[column])])
 
     cdef list describe(self, Py_ssize_t column, str word, Text* texts):
         """Point `texts` at the attributes of a text, and return the objects that own their bytes.
@@ -117,9 +95,9 @@ cdef class Plan:
         """
         cdef Py_ssize_t i, size
         if word is None:
-            return pointed_at([PADDING] * self.width(column), texts)
+            return pointed_at([PADDING] * self.widths[column], texts)
         if column:  # The text of a gazetteer has a character for each attribute.
-            is_gazetteer = self.width(column) > 1
+            is_gazetteer = self.widths[column] > 1
             return pointed_at(list(word) if is_gazetteer else [escaped(composed(word))], texts)
 
         cdef str lower
@@ -127,7 +105,7 @@ cdef class Plan:
             lower = word.lower()
         else:
             word = composed(word)
-            lower = folded(word)
+            lower = composed(word.casefold())
         holders = pointed_at([word, lower, shape(word, 1), shape(word, LONGEST_RUN)], texts)
 
         # Each affix has one character more than the last, until it is the whole text.
@@ -148,7 +126,7 @@ cdef class Plan:
             affix[i] = Text(whole.start + whole.size - size, size)
 
         if SEPARATOR_CHARACTER in word or "\\" in word or PADDING in lower:
-            return pointed_at([escaped(decoded(texts[i])) for i in range(self.width(0))], texts)
+            return pointed_at([escaped(decoded(texts[i])) for i in range(self.widths[0])], texts)
         return holders
 
 

@@ -39,8 +39,7 @@ cdef extern from * nogil:
     #define SKCRF_SUM_ROWS(lanes, ...) SKCRF_DISPATCH(lanes, sum_rows)(__VA_ARGS__)
     """
     void sum_rows "SKCRF_SUM_ROWS"(
-        int lanes, double* out, Py_ssize_t n, const double** rows, Py_ssize_t n_rows,
-        const double* factors)
+        int lanes, double* out, Py_ssize_t n, const double** rows, Py_ssize_t n_rows)
 
 CACHE_BYTES = 2**25  # for the words' rows, and as many for their texts
 
@@ -82,7 +81,7 @@ cdef class WordScorer:
     cdef Py_ssize_t n_labels
     cdef const double[::1] intercept
     cdef object vectors
-    cdef const double[:, ::1] vector_weights
+    cdef object vector_weights  # with a row for each label
 
     # The cache, which is emptied when it is full. Its first words are the padding of each column,
     # and the others follow the nodes of `table`, in which the owner of a text is its column.
@@ -100,9 +99,7 @@ cdef class WordScorer:
     cdef Task tasks[QUEUE_SIZE]
     cdef Py_ssize_t n_tasks
     cdef double[::1] conjunction_scores  # of a stretch, with rows for what falls beyond its ends
-    cdef Buffer queries
     cdef Buffer terms  # pointers to the rows that `sum_rows` adds up
-    cdef Buffer factors  # of those terms, for a vector
 
     def __cinit__(self, ValueIndex index not None, intercept, vectors, vector_weights):
         cdef Plan plan = index.plan
@@ -112,7 +109,7 @@ cdef class WordScorer:
         self.n_labels = len(intercept)
         self.intercept = np.append(intercept, np.zeros(SPARE))
         self.vectors = vectors
-        self.vector_weights = np.hstack([vector_weights, np.zeros((len(vector_weights), SPARE))])
+        self.vector_weights = vector_weights.T.copy()
 
         cdef Py_ssize_t n_offsets = 2 * plan.window + 1
         cdef Py_ssize_t n_bags = plan.n_keys - plan.n_joining_keys
@@ -128,10 +125,8 @@ cdef class WordScorer:
         self.words = Buffer()
         self.lacking_vectors = {}
         self.conjunction_scores = np.zeros((STRETCH + 2 * n_offsets) * self.n_labels + SPARE)
-        self.queries = Buffer()
         self.terms = Buffer()
-        self.factors = Buffer()
-        most_terms = 2 + plan.n_columns * n_offsets + 2 * plan.margin + len(vector_weights)
+        most_terms = 2 + plan.n_columns * n_offsets + 2 * plan.margin
         self.terms.reset(most_terms * sizeof(double*))
 
         for column in range(plan.n_columns):
@@ -189,19 +184,13 @@ cdef class WordScorer:
         """Write the words of one column at some positions, which may lie beyond its ends."""
         cdef Py_ssize_t n_columns = self.plan.n_columns
         cdef Py_ssize_t position, place, new_place
-        cdef Query* queries = <Query*>self.queries.reset((stop - start) * sizeof(Query))
-        # The list keeps the texts of the queries alive.
-        _holders = [
-            self.table.prepare_str(&queries[position - start], column, texts[position])
-            for position in range(max(start, 0), min(stop, len(texts)))
-        ]
-        for position in range(max(start, 0), min(stop, len(texts))):
-            self.table.prefetch_node(&queries[position - start])
+        cdef Query query
         for position in range(start, stop):
             place = column  # Beyond the ends is the padding.
             if 0 <= position < len(texts):
+                _holder = self.table.prepare_str(&query, column, texts[position])
                 new_place = n_columns + self.table.n_nodes
-                place = n_columns + self.table.find(&queries[position - start], add=True)
+                place = n_columns + self.table.find(&query, add=True)
                 if place == new_place:
                     self.describe(self.cached(place), column, texts[position])
                     if self.vectors is not None and not column:
@@ -214,8 +203,8 @@ cdef class WordScorer:
         cdef Text texts[MOST_ATTRIBUTES]
         cdef Query queries[MOST_ATTRIBUTES]
         cdef NameTable ids = self.index.ids
-        cdef Py_ssize_t first = self.plan.first_attribute(column)
-        cdef Py_ssize_t width = self.plan.width(column)
+        cdef Py_ssize_t first = self.plan.first_attributes[column]
+        cdef Py_ssize_t width = self.plan.widths[column]
         cdef Py_ssize_t i
         cdef int32_t found
         _holders = self.plan.describe(column, text, texts)
@@ -232,25 +221,16 @@ cdef class WordScorer:
         return 0
 
     cdef int add_vectors(self) except -1:
-        """Add each new word's vector, times its weights, to the word's row at the offset 0.
-
-        BLAS would round a word's product by the words that happen to come with it.
-        """
-        cdef Py_ssize_t i, column, place
-        cdef Py_ssize_t width = self.vector_weights.shape[0]
-        cdef const double** terms = <const double**>self.terms.data
-        cdef const float[:, ::1] vectors = self.vectors(list(self.lacking_vectors))
-        cdef double* factors = <double*>self.factors.reset((width + 1) * sizeof(double))
-        factors[width] = 1  # The last term is the row as it was.
+        """Add each new word's vector, times its weights, to the word's row at the offset 0."""
+        vectors = self.vectors(list(self.lacking_vectors)).astype(float)
+        # BLAS would round a word's product by the words that happen to come with it.
+        cdef const double[:, :] products = np.einsum("wc,lc->wl", vectors, self.vector_weights)
+        cdef Py_ssize_t i, label
         self.finish_tasks()
-        for i in range(width):
-            terms[i] = &self.vector_weights[i, 0]
         for i, place in enumerate(self.lacking_vectors.values()):
             row = self.cached(place) + self.plan.window * self.n_labels
-            terms[width] = row
-            for column in range(width):
-                factors[column] = vectors[i, column]
-            sum_rows(self.lanes, row, self.n_labels, terms, width + 1, factors)
+            for label in range(self.n_labels):
+                row[label] += products[i, label]
         self.lacking_vectors.clear()
         return 0
 
@@ -282,16 +262,13 @@ cdef class WordScorer:
         cdef const Weight* weights = self.index.weights
         cdef Slot* slot
         cdef double* rows
-        cdef size_t i, k, n_weights
-        # The first pass finds the weights and asks for them, and the second adds them.
+        cdef size_t i, k
+        # The first pass finds the weights and asks for both their ends, and the second adds them.
         for i in range(self.n_tasks):
             slot = self.index.find(&self.tasks[i].search, add=False)
             self.tasks[i].search.slot = slot
-            n_weights = slot[1].first_weight - slot[0].first_weight
-            for k in range(0, n_weights, 5):  # So many fit in a line of the processor's cache.
-                prefetch(&weights[slot.first_weight + k])
-            # The end may lie in one more line. Without any weights, this asks for nothing new.
-            prefetch(&weights[slot[1].first_weight * (n_weights > 0)])
+            prefetch(&weights[slot[0].first_weight])
+            prefetch(&weights[slot[1].first_weight])
         for i in range(self.n_tasks):
             slot = self.tasks[i].search.slot
             rows = self.tasks[i].rows
@@ -314,8 +291,8 @@ cdef class WordScorer:
         cdef Word word
         memset(self.conjunction_row(0), 0, stretch.length * self.n_labels * sizeof(double))
         for number in range(self.plan.n_attributes, self.plan.n_conjunctions):
-            conjunction = self.plan.conjunction(number)[0]
-            parts = self.plan.parts_of(number)
+            conjunction = self.plan.conjunctions[number]
+            parts = &self.plan.parts[conjunction.first_part]
             for position in range(conjunction.low, stretch.length + conjunction.high):
                 value = 0
                 for i in range(conjunction.n_parts):
@@ -350,13 +327,13 @@ cdef class WordScorer:
                     terms[n_terms] = words[(row - window) * n_columns + column] + row * n
                     n_terms += 1
             for index in range(first_bag, self.plan.n_keys):
-                bag = self.plan.key(index)
+                bag = &self.plan.keys[index]
                 row = 2 * window + 1 + index - first_bag
                 for offset in range(bag.low, bag.high + 1):
                     # The term goes last, and stays only if the bag has not had its word.
                     terms[n_terms] = words[offset * n_columns] + row * n
                     n_terms += is_first_in_bag(bag, words, offset, n_columns)
-            sum_rows(self.lanes, stretch.scores + t * n, n, terms, n_terms, NULL)
+            sum_rows(self.lanes, stretch.scores + t * n, n, terms, n_terms)
             words += n_columns  # So they always start at the token.
 
 

@@ -165,7 +165,7 @@ cdef class Tabulation:
         cdef Py_ssize_t n_cells, n_bytes
         if index < 0:
             index = index_of_end(self.records)
-            n_cells = self.plan.conjunction(query.name.owner).n_keys
+            n_cells = self.plan.conjunctions[query.name.owner].n_keys
             n_bytes = (FIRST_CELL + n_cells) * sizeof(int32_t)
             memset(self.records.extend(n_bytes), 0, n_bytes)
             self.table.nodes[node].feature = index
@@ -176,8 +176,8 @@ cdef class Tabulation:
 
     cdef int find_attributes(self, Py_ssize_t column, tuple words) except -1:
         """Fill in the grid for the attributes of a column."""
-        cdef Py_ssize_t first = self.plan.first_attribute(column)
-        cdef Py_ssize_t width = self.plan.width(column)
+        cdef Py_ssize_t first = self.plan.first_attributes[column]
+        cdef Py_ssize_t width = self.plan.widths[column]
         cdef Py_ssize_t margin = self.plan.margin
         cdef Query* queries = <Query*>self.word_queries.reset(self.length * sizeof(Query))
         cdef Py_ssize_t position, i
@@ -205,8 +205,8 @@ cdef class Tabulation:
 
     cdef int32_t describe(self, Py_ssize_t column, str word) except -1:
         """Append the records of a word's attributes to `descriptions`; return where they start."""
-        cdef Py_ssize_t first = self.plan.first_attribute(column)
-        cdef Py_ssize_t width = self.plan.width(column)
+        cdef Py_ssize_t first = self.plan.first_attributes[column]
+        cdef Py_ssize_t width = self.plan.widths[column]
         cdef Text texts[MOST_ATTRIBUTES]
         cdef Query queries[MOST_ATTRIBUTES]
         cdef int32_t start = index_of_end(self.descriptions)
@@ -221,8 +221,8 @@ cdef class Tabulation:
 
     cdef int find_conjunction(self, Py_ssize_t number) except -1:
         """Fill in the grid for a conjunction of several parts, wherever some key will read it."""
-        cdef Conjunction conjunction = self.plan.conjunction(number)[0]
-        cdef const TemplatePart* parts = self.plan.parts_of(number)
+        cdef Conjunction conjunction = self.plan.conjunctions[number]
+        cdef const TemplatePart* parts = &self.plan.parts[conjunction.first_part]
         cdef Py_ssize_t n_positions = self.length + conjunction.high - conjunction.low
         cdef Py_ssize_t text_size = conjunction.n_parts * sizeof(int32_t)
         cdef Py_ssize_t i, j
@@ -248,7 +248,7 @@ cdef class Tabulation:
 
     cdef int add_token(self, Py_ssize_t position) except -1:
         """Write the row of a token."""
-        cdef const Key* keys = self.plan.key(0)
+        cdef const Key* keys = &self.plan.keys[0]
         cdef int32_t* nodes = &self.indices[self.indptr[self.n_rows]]
         cdef Py_ssize_t key, at, bag_start, first_equal
         cdef Py_ssize_t n_nodes = self.plan.n_joining_keys
@@ -271,7 +271,7 @@ cdef class Tabulation:
 
     cdef inline int32_t node_of(self, Py_ssize_t index, Py_ssize_t position) except -1:
         """Return the node that a key has for the value of its conjunction at a position."""
-        cdef const Key* key = self.plan.key(index)
+        cdef const Key* key = &self.plan.keys[index]
         cdef int32_t* record = self.record(self.grid_at(position)[key.conjunction])
         cdef int32_t* cell = record + FIRST_CELL + key.rank
         if not cell[0]:
@@ -280,8 +280,8 @@ cdef class Tabulation:
 
     cdef int32_t add_value(self, int32_t parent, Py_ssize_t number, Py_ssize_t position) except -1:
         """Spell the value of a conjunction at a position, and add it to the tree under a key."""
-        cdef const Conjunction* conjunction = self.plan.conjunction(number)
-        cdef const TemplatePart* parts = self.plan.parts_of(number)
+        cdef const Conjunction* conjunction = &self.plan.conjunctions[number]
+        cdef const TemplatePart* parts = &self.plan.parts[conjunction.first_part]
         cdef const int32_t* record
         cdef Py_ssize_t start = self.text.size
         cdef Py_ssize_t i

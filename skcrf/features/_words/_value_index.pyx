@@ -62,7 +62,7 @@ cdef class ValueIndex:
                 keys[node] = -1
                 continue
             n_weights[node] = indptr[features[node] + 1] - indptr[features[node]]
-            most_values += max(plan.conjunction(plan.key(keys[node]).conjunction).n_parts - 1, 1)
+            most_values += max(plan.conjunctions[plan.keys[keys[node]].conjunction].n_parts - 1, 1)
         # At least a quarter of the slots stay free.
         self.n_slots = most_values + most_values // 3 + 64
         # NumPy asks for huge pages if an array is large, so the slots and the weights share one.
@@ -105,7 +105,7 @@ cdef class ValueIndex:
             name = Text(name.start + name.size, lengths[node])
             if keys[node] >= 0:
                 nodes[n_waiting] = node
-                conjunction = self.plan.key(keys[node]).conjunction
+                conjunction = self.plan.keys[keys[node]].conjunction
                 n_waiting += self.prepare_text(&searches[n_waiting], conjunction, name)
             if n_waiting == AHEAD or node == keys.shape[0] - 1:
                 for i in range(n_waiting):
@@ -124,7 +124,7 @@ cdef class ValueIndex:
         cdef Query query
         cdef Py_ssize_t n_left, stop
         cdef Py_ssize_t start = 0
-        for n_left in reversed(range(self.plan.conjunction(conjunction).n_parts)):
+        for n_left in reversed(range(self.plan.conjunctions[conjunction].n_parts)):
             stop = start if n_left else text.size
             while stop < text.size and text.start[stop] != SEPARATOR_BYTE:
                 stop += 1 + (text.start[stop] == c"\\")  # A backslash escapes the next byte.
@@ -139,7 +139,7 @@ cdef class ValueIndex:
 
 cdef inline Py_ssize_t row_of(Plan plan, Py_ssize_t index) noexcept:
     """Return the row in which the weights of a key have their places."""
-    cdef const Key* key = plan.key(index)
+    cdef const Key* key = &plan.keys[index]
     if index >= plan.n_joining_keys:
         return 2 * plan.window + 1 + index - plan.n_joining_keys
     return plan.window + key.low if key.conjunction < plan.n_attributes else -key.low
