@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from skcrf._data.ragged import offsets_of, ranges
+from skcrf._data.ragged import cut, offsets_of, ranges
 from skcrf._utils.memory import check_memory
 from skcrf._utils.typing import Floats, Ints
 from skcrf.features._moments import window_moments
@@ -22,6 +22,7 @@ from skcrf.features._vectorizing.values import FILLED, NUMBER, VECTOR, ZERO
 from skcrf.features._vectorizing.vocabulary import KeyedVocabulary, PositionalVocabulary
 
 _LARGEST = 1e140  # Sums of the squares of such numbers are still finite.
+_BLOCK_CELLS = 2**18  # of the dense input
 _USE_FEWER = "Use fewer offsets or sizes."
 
 
@@ -53,13 +54,13 @@ class Windows:
         width = len(self._offsets) + 2 * len(self._sizes)
         n_bytes = 16 * width * (batch.dense.size + len(batch.indices))
         check_memory(n_bytes, "The output of WindowFeatures", _USE_FEWER)
-        sparse_parts = []
         dense = np.empty((batch.n_tokens, self.vocabulary.n_dense))
-        n_dense = batch.vocabulary.n_dense
-        for part, (own_sparse, own_dense) in enumerate(self._parts(batch)):
-            sparse_parts.append(own_sparse)
-            dense[:, part * n_dense : (part + 1) * n_dense] = own_dense
-        matrix = sparse.hstack(sparse_parts, format="csr")
+        # Fresh memory is slow to get, so the work goes by blocks of sequences, which reuse theirs.
+        blocks = [
+            self._fill(batch[first:stop], dense[batch.offsets[first] : batch.offsets[stop]])
+            for first, stop in cut(batch.offsets, 1 + batch.dense.size // _BLOCK_CELLS)
+        ]
+        matrix = sparse.vstack(blocks, format="csr")
         matrix.eliminate_zeros()
         wide = with_features(batch, matrix, dense)._with(vocabulary=self.vocabulary, notes=None)
         own = batch.vocabulary
@@ -70,6 +71,12 @@ class Windows:
             return wide
         # Under a key the columns would be one vector, of which no part can be missing.
         return wide._with(vocabulary=PositionalVocabulary(len(self.vocabulary)), notes=copied_gaps)
+
+    def _fill(self, batch: SequenceBatch, dense: Floats) -> sparse.csr_array:
+        """Write the dense features of the output to `dense`, and return the sparse ones."""
+        sparse_parts, dense_parts = zip(*self._parts(batch), strict=True)
+        np.concatenate(dense_parts, axis=1, out=dense)
+        return sparse.hstack(sparse_parts, format="csr")
 
     def _copied_gaps(self, batch: SequenceBatch) -> Ints:
         """Return the notes for the output's copies of missing readings."""
@@ -107,8 +114,7 @@ class Windows:
         places = sparse.eye_array(n_sparse, format="csr")[self._readings]
         readings = listed @ places.T
         others = listed - readings @ places
-        numbers = np.hstack([readings.toarray(), batch.dense])
-        numbers.clip(-_LARGEST, _LARGEST, out=numbers)
+        numbers = np.hstack([readings.toarray(), batch.dense]).clip(-_LARGEST, _LARGEST)
         numbers[gaps(batch)[:, self._numbers].nonzero()] = np.nan
         for size in self._sizes:
             firsts = np.maximum(tokens - size // 2, starts)

@@ -222,3 +222,13 @@ def test_readings_beside_a_vector(width):
     names = ["n", *(f"v[{column}]" for column in range(width))]
     expected.columns = [old[:-1] + names[int(old[-1])] for old in expected]
     assert_same_table(table(WindowFeatures(OFFSETS, SIZES).fit(dicts), dicts), expected)
+
+
+def test_a_large_input_gives_what_its_sequences_do_alone():
+    rng = np.random.default_rng(0)
+    lengths = 0, 90, 1, 0, 200, 30, 0
+    X = [[{"w": str(t % 3), "n": t, "v": rng.normal(size=2000)} for t in range(n)] for n in lengths]
+    windows = WindowFeatures([-1], [4]).fit(X)
+    X[4][7]["n"] = X[5][0]["v"] = None
+    for together, x in zip(windows.transform(X), X, strict=True):
+        assert np.array_equal(together.toarray(), windows.transform([x])[0].toarray())
