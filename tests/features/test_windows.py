@@ -212,3 +212,23 @@ def test_numeric_frames_reach_an_estimator_of_arrays():
     expected = np.vstack(list(model.fit_transform(X)))
     frames = [pd.DataFrame(x, columns=["a", "b"]) for x in X]
     assert_allclose(np.vstack(list(model.fit_transform(frames))), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_readings_beside_a_vector(width):
+    X = np.split(np.random.default_rng(0).normal(size=(30, 1 + width)), [1, 12])
+    dicts = [[{"n": row[0], "v": row[1:]} for row in x] for x in X]
+    expected = by_pandas(X, np.vstack(X).mean(axis=0), "{}")
+    names = ["n", *(f"v[{column}]" for column in range(width))]
+    expected.columns = [old[:-1] + names[int(old[-1])] for old in expected]
+    assert_same_table(table(WindowFeatures(OFFSETS, SIZES).fit(dicts), dicts), expected)
+
+
+def test_a_large_input_gives_what_its_sequences_do_alone():
+    rng = np.random.default_rng(0)
+    lengths = 0, 90, 1, 0, 200, 30, 0
+    X = [[{"w": str(t % 3), "n": t, "v": rng.normal(size=2000)} for t in range(n)] for n in lengths]
+    windows = WindowFeatures([-1], [4]).fit(X)
+    X[4][7]["n"] = X[5][0]["v"] = None
+    for together, x in zip(windows.transform(X), X, strict=True):
+        assert np.array_equal(together.toarray(), windows.transform([x])[0].toarray())
