@@ -64,6 +64,22 @@ def test_a_fill_value_is_refused_with_its_place(value, share, form):
         CRFClassifier().fit(FORMS[form](X), y)
 
 
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {-0.3: 2, 0.69: 4, 0.7: 4},
+        {0.66: 6, 0.73: 6, 0.74: 3, 5.1: 3, 5.6: 6, 6.3: 6},
+        {0.7: 6, 1.0: 6, 1.1: 6, 1.486: 6, 1.49: 6, 3.3: 6, 4.4: 6, 4.7: 6, 6.3: 2},
+    ],
+)
+def test_a_small_batch_of_a_sensor_that_repeats_itself_has_no_fill_values(counts):
+    column = np.repeat(list(counts), list(counts.values()))
+    model = CRFClassifier().fit(*readings())
+    before = model.coef_
+    model.partial_fit([np.c_[column, column]], [np.zeros(len(column), int)])
+    assert (model.coef_ != before).any()
+
+
 @pytest.mark.parametrize("others", [[-9998, -9997, -9996], [9999, 1e20], [-1.7e308, 1.7e308]])
 def test_several_fill_values_do_not_hide_each_other(others):
     X, y = with_fill(-9999)
