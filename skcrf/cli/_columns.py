@@ -95,7 +95,8 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
                 raise corpus.first_row_error(
                     f"and column {index}, which the model would read as part of the token, holds "
                     "its labels. Give it the columns of the training file, or say where they are "
-                    "with --columns and --label."
+                    "with --columns and --label. If skcrf tag wrote the file, its last column is "
+                    "the prediction, and --label must name the one before."
                 )
 
     is_as_trained = options.columns or not trained.columns or corpus.width == trained.width
@@ -167,7 +168,8 @@ def parse(
         if has_numbered_label or not all(are_named):
             raise ValueError(
                 "The input is read as CoNLL-U, but the model's training or an option chose columns "
-                "by number. Here --label and --columns take names, as in --label upos."
+                "by number. Here --label and --columns take names, as in --label upos, or "
+                "for entities --label misc:ner."
             )
         return conllu.parse_conllu(text, like)
     if any(are_named):

@@ -35,6 +35,12 @@ def test_ids_in_every_row_or_in_the_first(frame):
     pd.testing.assert_frame_equal(frame, before)
 
 
+def test_the_index_that_pyarrow_keeps_is_no_part_of_the_token():
+    pyarrow = pytest.importorskip("pyarrow")
+    table = pyarrow.Table.from_pandas(sheet().set_axis([7, 3, 9]))
+    assert from_frame(table, by="id", label="tag") == from_frame(sheet(), by="id", label="tag")
+
+
 def test_one_token_column_and_no_labels():
     assert from_frame(sheet()[["id", "word"]], by="id", label=None) == (
         [["Paris", "is"], ["it"]],

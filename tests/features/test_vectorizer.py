@@ -62,6 +62,14 @@ def test_input_features_name_the_columns():
         vectorizer.get_feature_names_out(["a"])
 
 
+@pytest.mark.parametrize("indices", [[-1], [2], [0.5], [True], 0, ["w=a"]])
+def test_a_vocabulary_names_only_its_own_features(indices):
+    vocabulary = SequenceVectorizer().fit_transform([[{"w": "a"}, {"w": "b"}]]).vocabulary
+    assert vocabulary.names([1, 0]) == ["w=b", "w=a"]
+    with pytest.raises(ValueError, match=r"integers in \[0, 2\)"):
+        vocabulary.names(indices)
+
+
 def test_output_stays_a_batch_when_pandas_is_asked_for():
     with config_context(transform_output="pandas"):
         assert isinstance(SequenceVectorizer().fit_transform(X), SequenceBatch)

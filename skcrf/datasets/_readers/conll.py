@@ -133,7 +133,8 @@ def choose_columns(
             options = spell(columns=columns or [better_word], label=better_label)
             raise corpus.first_row_error(
                 f"and column {wrong} {reason}. Pass {options}, or whichever columns make the "
-                "token, the word first, and the label. What you name is trusted."
+                "token, the word first, and the label. What you name is trusted, so do not name "
+                "predictions, such as the last column that skcrf tag writes."
             )
     if position in kept:
         other = min({*range(corpus.width)} - {*kept}, default=None)

@@ -15,6 +15,7 @@ from skcrf.datasets._readers.columns import Column, is_sentence
 from skcrf.datasets._readers.documents import Report
 from skcrf.datasets._readers.objections import find_objection
 from skcrf.datasets._readers.records import TOKENS, Cells, LabelNames, sequences_of
+from skcrf.features._vectorizing.frames import data_labels
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -68,7 +69,7 @@ def from_frame(
         id_names = listed(by, "by") if isinstance(by, list) else [by]
     targets = [] if label is None else [label]
     if columns is None:
-        kept = [name for name in names if name not in id_names + targets]
+        kept = [name for name in data_labels(frame) if name not in id_names + targets]
     else:
         kept = listed(columns, "columns")
     for name in id_names + targets + kept:

@@ -63,8 +63,12 @@ class Vocabulary(ABC):
     def names(self, indices: ArrayLike | None = None) -> list[str]:
         """Return the distinct names of these features, or of all."""
         if indices is None:
-            indices = np.arange(len(self))
-        return self._names(np.asarray(indices, np.intp))
+            return self._names(np.arange(len(self)))
+        array = np.asarray(indices)
+        is_valid = array.dtype.kind in "iu" and ((array >= 0) & (array < len(self))).all()
+        if array.ndim != 1 or (array.size and not is_valid):
+            raise ValueError(f"indices must be a 1-D array of integers in [0, {len(self)}).")
+        return self._names(array.astype(np.intp, copy=False))
 
     @abstractmethod
     def by_name(self, sparse_features: Ints) -> tuple["Vocabulary", Ints]:

@@ -16,7 +16,7 @@ from skcrf.features._vectorizing._buffers cimport PyUnicode_IS_COMPACT_ASCII, as
 
 import numpy as np
 
-from skcrf.features._words.templates import PADDING, SEPARATOR, class_of, composed, escaped
+from skcrf.features._words.templates import PADDING, SEPARATOR, class_of, composed, escaped, folded
 
 cdef enum:
     LONGEST_RUN = 5  # in a pattern; it tells a year from a five-digit postcode
@@ -105,7 +105,7 @@ cdef class Plan:
             lower = word.lower()
         else:
             word = composed(word)
-            lower = composed(word.casefold())
+            lower = folded(word)
         holders = pointed_at([word, lower, shape(word, 1), shape(word, LONGEST_RUN)], texts)
 
         # Each affix has one character more than the last, until it is the whole text.
