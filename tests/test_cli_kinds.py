@@ -77,6 +77,7 @@ def test_columns_on_standard_input_for_a_model_of_records(run, command):
     text = FILES["columns.txt"]
     assert "token on each line, use --format conll" in run(f"{command} records -", text)[2]
     assert run(f"{command} records - --format conll", text)[0] == 0
+    assert "use --format conll" in run(f"{command} records -", "Ann B-PER\n[ O\n")[2]
 
 
 def test_lines_that_look_like_rows_can_be_tagged_as_texts(run):
@@ -84,6 +85,16 @@ def test_lines_that_look_like_rows_can_be_tagged_as_texts(run):
     assert run("tag texts plain.conll --format text")[1].startswith('{"text": "Ann ')
     output = run("tag texts", "12 Main St Apt B-2\n9 Elm Rd Unit E-4\n")[1]
     assert output.startswith('{"text": "12 Main St Apt B-2"')
+
+
+def test_predictions_are_not_scored_against_themselves(run):
+    tagged = run("tag columns", "Ann B-LOC\nsaw O\n")[1]
+    assert tagged == "Ann B-LOC B-PER\nsaw O O\n"
+    status, _, errors = run("evaluate columns - --columns 0", tagged)
+    assert status == 1
+    assert "that is --label 1" in errors
+    followed = run("evaluate columns - --columns 0 --label 1", tagged)
+    assert followed == run("evaluate columns -", "Ann B-LOC\nsaw O\n")
 
 
 def test_records_as_python_prints_them_are_no_columns(run):

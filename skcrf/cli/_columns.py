@@ -99,12 +99,18 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
                     "the prediction, and --label must name the one before."
                 )
 
-    is_as_trained = options.columns or not trained.columns or corpus.width == trained.width
-    if options.label is None and not (is_as_trained and -corpus.width <= label < corpus.width):
-        # The file is unlike the training file, so only the labels show where they are.
-        others = (index for index in reversed(range(corpus.width)) if index not in kept)
-        found = (index for index in others if _holds_labels(Column(corpus.column(index)), model))
-        return FileLayout(next(found, None), kept)
+    if options.label is None and corpus.width != trained.width:
+        # The file may be unlike the training file, and then only the labels show where they are.
+        others = (index for index in range(corpus.width) if index not in kept)
+        found = [index for index in others if _holds_labels(Column(corpus.column(index)), model)]
+        if len(found) > 1 and options.command == "evaluate":
+            raise corpus.first_row_error(
+                f"and columns {found} all hold the model's labels. Name the true ones. If skcrf "
+                f"tag wrote the file, that is {spell(label=found[-2])}."
+            )
+        is_as_trained = options.columns or not trained.columns
+        if not (is_as_trained and -corpus.width <= label < corpus.width):
+            return FileLayout(max(found, default=None), kept)
     [position] = conll.positions(corpus, [label])
     return FileLayout(None if position in kept else label, kept)
 

@@ -48,10 +48,10 @@ def window_moments(
     but NaN, its mean is that in `blank`.
     """
     cdef Py_ssize_t width = numbers.shape[1]
-    cdef double[:, ::1] means = np.empty_like(numbers.base)
-    cdef double[:, ::1] deviations = np.empty_like(numbers.base)
+    cdef double[:, ::1] means = np.empty((numbers.shape[0], width))
+    cdef double[:, ::1] deviations = np.empty_like(means)
     # The row i has the last i tokens before `middle`.
-    longest = np.max(stops.base - firsts.base, initial=0)
+    longest = np.subtract(stops, firsts).max(initial=0)
     cdef Moments[:, ::1] tails = np.zeros((longest + 1, width), "f8,f8,f8")
     cdef Moments[::1] head = np.zeros(width, "f8,f8,f8")
     cdef Py_ssize_t token, row, column

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -78,6 +79,24 @@ def test_a_small_batch_of_a_sensor_that_repeats_itself_has_no_fill_values(counts
     before = model.coef_
     model.partial_fit([np.c_[column, column]], [np.zeros(len(column), int)])
     assert (model.coef_ != before).any()
+
+
+def test_the_scores_of_a_flag_differ_by_fold_and_are_no_fill_values():
+    rng = np.random.default_rng(0)
+    flags = rng.random((200, 100)) < 0.3
+    y = (flags ^ (rng.random(flags.shape) < 0.2)).astype(int)
+    X = list(flags[:, :, None].astype(float))
+    model = make_pipeline(TokenScores(LogisticRegression()), CRFClassifier()).fit(X, y)
+    assert model.score(X, y) > 0.79
+
+
+@pytest.mark.parametrize(
+    ("counts", "code"), [((1860, 100, 40), 99), ((19850, 100, 50), -9999), ((490, 500, 10), 999)]
+)
+def test_a_code_among_the_values_of_a_flag_is_refused(counts, code):
+    column = np.repeat([0, 1, code], counts)
+    with pytest.raises(ValueError, match=f"has {code} .* between 0 and 1"):
+        CRFClassifier().fit([column[:, None]], [column == 1])
 
 
 @pytest.mark.parametrize("others", [[-9998, -9997, -9996], [9999, 1e20], [-1.7e308, 1.7e308]])

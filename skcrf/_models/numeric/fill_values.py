@@ -7,21 +7,20 @@ Measure each value of a column by its distance from the median. Let ``reach`` be
 farthest ordinary value, and ``gap`` the factor by which the next value is farther still. The values
 beyond that gap are fill values if
 
-1. there are at most eight distinct ones, and they are fewer than the ordinary values or have fewer
-   tokens, since otherwise they are a second kind of real reading;
+1. there are at most eight distinct ones, since more are a second kind of real reading;
 2. ``gap > 50``; and
-3. ``gap ** (n / 2) > reach / mean * (1 + 150 / m)``, where the commonest of them occurs ``n`` times
-   as often as the rarest ordinary value, with ``n`` at least 1, and the ``m`` ordinary tokens lie
-   at the ``mean`` distance.
+3. ``gap ** (n / 2) > reach / mean * (1 + 150 / m)``, where the commonest of them occurs ``n``
+   times, and the ``m`` ordinary tokens lie at the ``mean`` distance.
 
 The right side of the last rule is about 5 for a normal column. It is far greater for a heavy tail,
 a rare count or a small sample, in which a wide gap may come about by chance. Each repeat makes
-chance less likely, unless all values repeat, as a sensor's do that is read faster than it changes.
+chance less likely.
 
 Flags have no fill values. A column with only two values is one. So is a column whose far values go
 with labels of their own, as an appliance's watts do, since no label's weight must then serve both
-them and the ordinary ones. And where many tokens share one value, as in a rare count, small
-differences may be mere rounding, so the gap is measured from a reach of at least 1.
+them and the ordinary ones. And where many tokens share one value, as in a rare count, or there are
+at most eight ordinary values, small differences may be mere rounding or chance. So the gap is then
+measured from a reach of at least 1.
 """
 
 from collections.abc import Iterator
@@ -112,12 +111,11 @@ def _ordinary_values(values: Floats, counts: Ints) -> Floats:
         reach = distances[n_ordinary - 1]
         mean = np.average(distances[:n_ordinary], weights=counts[:n_ordinary])
         n_near = counts[:n_ordinary].sum()
-        n_repeats = max(counts[n_ordinary:].max() / counts[:n_ordinary].min(), 1)
-        is_flag_like = 2 * counts.max() > n_near
+        n_repeats = counts[n_ordinary:].max()
+        is_flag_like = 2 * counts.max() > n_near or n_ordinary <= _MOST_DISTINCT
         gap = distances[n_ordinary] / (max(reach, 1) if is_flag_like else reach)
         doubt = reach / mean * (1 + _SMALL_SAMPLE / n_near)
-        are_few = 2 * n_ordinary > len(values) or 2 * n_near > counts.sum()
-        if are_few and gap > _LEAST_GAP and gap ** (n_repeats / 2) > doubt:
+        if gap > _LEAST_GAP and gap ** (n_repeats / 2) > doubt:
             return values[order[:n_ordinary]]
     return values
 

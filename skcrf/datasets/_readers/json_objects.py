@@ -12,6 +12,7 @@ _BEFORE_ITEM = re.compile(r"\s*+[\[,]?+\s*+(?=[^\]])")
 _BEFORE_OBJECT = re.compile(r"\s*+(?=.)")
 # The first line of an array or of an indented object. One that opens with a text is spaCy's pair.
 _OPENING = re.compile(r'\[(?!\s*")|\{$')
+_LIKE_JSON = re.compile(r"\{|\[(?!\s+\w)")  # A bracket before a word may be a token with its label.
 
 
 def read_objects(file: Text, report: Report) -> Iterator[tuple[int, str, Record]]:
@@ -76,7 +77,7 @@ def _report_syntax(error: Exception, file: Text, line: int, report: Report) -> N
     cause = "it is nested too deeply, or a number is too long"
     if isinstance(error, json.JSONDecodeError):
         head = file.head()
-        if not (file.n_before or any(row.startswith(("{", "[")) for row in head)):
+        if not (file.n_before or any(map(_LIKE_JSON.match, head))):
             raise ValueError(
                 f"{file.name} is not JSON, as exports and records are: it starts with "
                 f"{head[0]!r:.100}. For a token on each line, use {spell(format='conll')}."
