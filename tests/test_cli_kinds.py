@@ -80,6 +80,17 @@ def test_columns_on_standard_input_for_a_model_of_records(run, command):
     assert "use --format conll" in run(f"{command} records -", "Ann B-PER\n[ O\n")[2]
 
 
+@both_commands
+@pytest.mark.parametrize("model", ["columns", "records"])
+def test_a_model_of_another_format_is_told_its_column_of_conllu(run, command, model):
+    status, output, errors = run(f"{command} {model} treebank.conllu")
+    assert (status, output) == (1, "")
+    assert "--label misc:ner" in errors
+    tagged = run(f"tag {model} treebank.conllu --label misc:ner")[1]
+    assert "1\tcan\tcan\tAUX\t" in tagged
+    assert "Input" not in tagged
+
+
 def test_lines_that_look_like_rows_can_be_tagged_as_texts(run):
     assert "pass --format text" in run("tag texts plain.conll")[2]
     assert run("tag texts plain.conll --format text")[1].startswith('{"text": "Ann ')

@@ -173,9 +173,9 @@ def parse(
         has_numbered_label = options.label is None and isinstance(trained.label, int)
         if has_numbered_label or not all(are_named):
             raise ValueError(
-                "The input is read as CoNLL-U, but the model's training or an option chose columns "
-                "by number. Here --label and --columns take names, as in --label upos, or "
-                "for entities --label misc:ner."
+                "The input is read as CoNLL-U, where --label and --columns take names. A model "
+                "that was trained on another format needs --label upos or the like, or for "
+                "entities --label misc:ner."
             )
         return conllu.parse_conllu(text, like)
     if any(are_named):

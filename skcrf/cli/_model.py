@@ -126,7 +126,8 @@ def _token_tagger(model: TokenPipeline, options: Namespace) -> TokenTagger:
         tagger = TokenTagger(model, classes, RECORDS, keys, n_columns)
         tagger.check_columns(keys.columns)
         return tagger
-    layout = FileLayout() if trained.is_of_records else trained
+    # Keys say nothing of columns. Such a model is like one that was trained on plain CoNLL.
+    layout = FileLayout(label=-1) if trained.is_of_records else trained
     return TokenTagger(model, classes, COLUMNS, layout, n_columns)
 
 

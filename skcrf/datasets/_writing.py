@@ -13,7 +13,7 @@ from skcrf._data.ragged import is_ordered, iter_sequences
 from skcrf._data.spans import Chunk, GivenSpan, Span
 from skcrf._text.alignment import read_spans
 from skcrf._text.tagged import TaggedText
-from skcrf._text.tokenizer import read_texts
+from skcrf._text.tokenizer import read_texts, trimmed
 from skcrf._utils.atomic import check_replaceable, replace_file
 from skcrf._utils.checks import check, is_integer, one_of
 from skcrf._utils.unicode import normalized
@@ -66,7 +66,7 @@ def write_annotations(
     tagged = []
     for index, own in enumerate(read_spans(given, texts)):
         _check_text(texts[index], own, index, is_brat)
-        tagged.append(TaggedText(_with_probabilities(own, given[index]), texts[index]))
+        tagged.append(_with_probabilities(texts[index], own, given[index]))
     if is_brat:
         _write_brat(Path(path), tagged, ids)
         return
@@ -115,10 +115,14 @@ def _check_text(text: str, spans: list[Chunk], index: int, is_brat: bool) -> Non
             )
 
 
-def _with_probabilities(spans: list[Chunk], given: Iterable[GivenSpan]) -> list[Span]:
-    """Give the checked spans the probabilities that any of them came with."""
-    probabilities = {span[:3]: span.probability for span in given if isinstance(span, Span)}
-    return [Span(*span, float(probabilities.get(span, math.nan))) for span in spans]
+def _with_probabilities(text: str, spans: list[Chunk], given: Iterable[GivenSpan]) -> TaggedText:
+    """Give the checked spans, which are trimmed, the probabilities that any of them came with."""
+    probabilities = {
+        (*trimmed(text, span.start, span.stop), span.type): float(span.probability)
+        for span in given
+        if isinstance(span, Span)
+    }
+    return TaggedText([Span(*span, probabilities.get(span, math.nan)) for span in spans], text)
 
 
 def _write_brat(folder: Path, tagged: list[TaggedText], names: list[Name]) -> None:
