@@ -97,6 +97,13 @@ def test_a_table_is_not_guessed(tmp_path, tensors, message):
         build(tmp_path, tensors).fit(X)
 
 
+def test_tokenizers_with_another_interface_is_refused(tmp_path, monkeypatch):
+    embeddings = build(tmp_path, {"wte.weight": TABLE})
+    monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
+    with pytest.raises(ImportError, match=r"below 1, not 1\.0\.1: .*skcrf\[embeddings\]"):
+        embeddings.fit(X)
+
+
 def test_a_fitted_table_does_not_follow_its_file(tmp_path):
     embeddings = build(tmp_path, {"wte.weight": TABLE}).fit(X)
     whole = (path := tmp_path / "model.safetensors").read_bytes()

@@ -40,9 +40,11 @@ class PieceTable(StaticVectors):
                 "If that writes no such file, set contextual=True."
             )
         with needs_extra("embeddings"), reading_weights(folder):
-            from tokenizers import Tokenizer
+            import tokenizers
 
-            self._tokenizer = Tokenizer.from_file(str(path))
+            if not tokenizers.__version__.startswith("0."):
+                raise ImportError(f"a version of tokenizers below 1, not {tokenizers.__version__}")
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
             n_pieces = self._tokenizer.get_vocab_size(with_added_tokens=False)
             self.table = _input_table(folder, n_pieces, legacy)
         self._tokenizer.no_padding()
