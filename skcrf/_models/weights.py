@@ -101,7 +101,7 @@ class SparseRows:
         cells = np.append(self.rows * self.shape[1] + self.indices, np.iinfo(np.int64).max)
         wanted = rows.astype(np.int64) * self.shape[1] + columns
         places = cells.searchsorted(wanted)
-        return np.append(self.data, 0)[places] * (cells[places] == wanted)
+        return np.append(self.data, np.zeros(1))[places] * (cells[places] == wanted)
 
     def take(self, rows: Ints) -> Self:
         """Return these rows. For -1, the row is empty."""
