@@ -68,7 +68,6 @@ def test_a_fill_value_is_refused_with_its_place(value, share, form):
 @pytest.mark.parametrize(
     "counts",
     [
-        {-0.3: 2, 0.69: 4, 0.7: 4},
         {0.66: 6, 0.73: 6, 0.74: 3, 5.1: 3, 5.6: 6, 6.3: 6},
         {0.7: 6, 1.0: 6, 1.1: 6, 1.486: 6, 1.49: 6, 3.3: 6, 4.4: 6, 4.7: 6, 6.3: 2},
     ],
@@ -79,6 +78,22 @@ def test_a_small_batch_of_a_sensor_that_repeats_itself_has_no_fill_values(counts
     before = model.coef_
     model.partial_fit([np.c_[column, column]], [np.zeros(len(column), int)])
     assert (model.coef_ != before).any()
+
+
+@pytest.mark.parametrize("n_tokens", [100, 5000])
+@pytest.mark.parametrize(
+    ("levels", "fills"),
+    [
+        ([36.6, 36.7, 36.8, 36.9, 37.0, 37.1], [0]),
+        ([0.1, 0.15, 0.2, 0.25, 0.3], [-9, -8]),
+        ([1, 2, 3], [997, 998, 999]),
+    ],
+)
+def test_a_fill_value_among_a_few_levels_is_refused(levels, fills, n_tokens):
+    column = np.resize(levels, n_tokens)
+    column[::25] = np.resize(fills, n_tokens // 25)
+    with pytest.raises(ValueError, match=f"between {levels[0]} and {levels[-1]}"):
+        CRFClassifier().fit([column[:, None]], [column > levels[1]])
 
 
 def test_the_scores_of_a_flag_differ_by_fold_and_are_no_fill_values():

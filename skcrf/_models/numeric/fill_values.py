@@ -19,8 +19,8 @@ chance less likely.
 Flags have no fill values. A column with only two values is one. So is a column whose far values go
 with labels of their own, as an appliance's watts do, since no label's weight must then serve both
 them and the ordinary ones. And where many tokens share one value, as in a rare count, or there are
-at most eight ordinary values, small differences may be mere rounding or chance. So the gap is then
-measured from a reach of at least 1.
+as many distinct far values as ordinary ones, as in a flag's scores from several folds, small
+differences may be mere rounding or chance. So the gap is then measured from a reach of at least 1.
 """
 
 from collections.abc import Iterator
@@ -112,7 +112,7 @@ def _ordinary_values(values: Floats, counts: Ints) -> Floats:
         mean = np.average(distances[:n_ordinary], weights=counts[:n_ordinary])
         n_near = counts[:n_ordinary].sum()
         n_repeats = counts[n_ordinary:].max()
-        is_flag_like = 2 * counts.max() > n_near or n_ordinary <= _MOST_DISTINCT
+        is_flag_like = 2 * counts.max() > n_near or 2 * n_ordinary <= len(values)
         gap = distances[n_ordinary] / (max(reach, 1) if is_flag_like else reach)
         doubt = reach / mean * (1 + _SMALL_SAMPLE / n_near)
         if gap > _LEAST_GAP and gap ** (n_repeats / 2) > doubt:
