@@ -4,13 +4,14 @@ import gzip
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from skcrf._data.labels import as_list, plain
 from skcrf._data.ragged import is_ordered, iter_sequences
-from skcrf._data.spans import Chunk, GivenSpan, Span
+from skcrf._data.spans import Chunk, GivenSpan, Span, checked_span
 from skcrf._text.alignment import read_spans
 from skcrf._text.tagged import TaggedText
 from skcrf._text.tokenizer import read_texts, trimmed
@@ -117,11 +118,12 @@ def _check_text(text: str, spans: list[Chunk], index: int, is_brat: bool) -> Non
 
 def _with_probabilities(text: str, spans: list[Chunk], given: Iterable[GivenSpan]) -> TaggedText:
     """Give the checked spans, which are trimmed, the probabilities that any of them came with."""
-    probabilities = {
-        (*trimmed(text, span.start, span.stop), span.type): float(span.probability)
-        for span in given
-        if isinstance(span, Span)
-    }
+    probabilities = {}
+    for span in given:
+        start, stop, kind = checked_span(span)
+        probability = span.get("probability") if isinstance(span, Mapping) else [*span, None][3]
+        if isinstance(probability, Real):
+            probabilities[*trimmed(text, start, stop), kind] = float(probability)
     return TaggedText([Span(*span, probabilities.get(span, math.nan)) for span in spans], text)
 
 

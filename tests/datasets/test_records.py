@@ -37,6 +37,7 @@ def test_other_keys_and_tags():
     content = as_lines(RECORDS)
     assert read(content, label=None) == (X, None)
     assert read(content, label_names=range(2))[1] == [[0, 1, ANY], []]
+    assert read(content, label_names={0: "O", 1: "B", -100: "X"})[1] == [["O", "B", "X"], []]
     assert read(content, label=None, columns=["tokens", "pos"])[0][0][0] == ("in", "3")
     named = '{"w": ["a", "b"], "t": ["O", -100]}'
     assert read(named, label="t", columns="w") == ([["a", "b"]], [["O", ANY]])

@@ -61,8 +61,16 @@ def test_prodigys_tokens_make_up_the_text_and_each_span(tmp_path):
     assert span["probability"] == 0.5
 
 
-def test_a_trimmed_span_keeps_its_probability(tmp_path):
-    write_annotations(tmp_path / "a", ["in Oslo "], [[Span(2, 8, "LOC", 0.25)]], format="prodigy")
+@pytest.mark.parametrize(
+    "given",
+    [
+        Span(2, 8, "LOC", 0.25),
+        (2, 8, "LOC", 0.25),
+        {"start": 2, "end": 8, "label": "LOC", "probability": 0.25},
+    ],
+)
+def test_a_trimmed_span_keeps_its_probability(tmp_path, given):
+    write_annotations(tmp_path / "a", ["in Oslo "], [[given]], format="prodigy")
     [span] = json.loads((tmp_path / "a").read_text())["spans"]
     assert (span["start"], span["end"], span["probability"]) == (3, 7, 0.25)
 

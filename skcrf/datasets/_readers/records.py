@@ -73,7 +73,7 @@ def _tag_reader(label_names: LabelNames) -> Callable[[object], object]:
     given = [] if label_names is None else label_names
     if is_ordered(given):
         names = dict(enumerate(given))
-    elif isinstance(given, Mapping) and all(str(tag).isdecimal() for tag in given):
+    elif isinstance(given, Mapping) and all(re.fullmatch(r"-?\d+", str(tag)) for tag in given):
         names = {int(tag): name for tag, name in given.items()}  # In JSON, the keys are strings.
     else:
         raise TypeError(
