@@ -195,6 +195,9 @@ def test_entities_in_conllu(run):
     assert run("tag misc", re.sub(r"\|name=.*", "", NORNE))[1] == NORNE.replace("|name=O", "")
     changed = run("tag misc", NORNE.replace(f"={Y[0][0]}", "=B-X", 1))[1]
     assert f"SpaceAfter=No|name={Y[0][0]}|InputName=B-X\n" in changed
+    assert re.search(r"line \d+: InputName in MISC shows", run("evaluate misc -", changed)[2])
+    corrected = changed.replace("|InputName=B-X", "")
+    assert run("evaluate misc -", corrected) == run("evaluate misc -", NORNE)
     run("train - -o plus --label conll:ner", PLUS)
     assert run("tag plus", re.sub(r"\t[BI]-.*", "\t_", PLUS))[1] == PLUS
     assert run("evaluate plus -", PLUS)[1] == run("evaluate misc -", NORNE)[1]

@@ -26,6 +26,26 @@ def label_names(layout: FileLayout) -> list[str]:
     return list(map(str, listed(layout.label, "--label")))
 
 
+def replaced_key(column: str, key: str) -> str:
+    """Return the key of MISC to which ``skcrf tag`` moves a label that it replaces."""
+    return f"Input{(key or column).title()}"
+
+
+def _refuse_predictions(corpus: Corpus, layout: FileLayout) -> None:
+    """Refuse CoNLL-U in which ``skcrf tag`` has replaced some of the labels."""
+    keys = [replaced_key(*conllu.column_and_key(corpus, name)) for name in label_names(layout)]
+    misc = dict(zip(corpus.names, corpus.columns, strict=True)).get("misc", [])
+    for row, cell in enumerate(misc):
+        for key in keys:
+            if f"{key}=" in cell:
+                raise corpus.text.error(
+                    corpus.numbers[row],
+                    f"{key} in MISC shows that skcrf tag put its predictions in the place of the "
+                    "labels. Evaluate the file that it read. If you have corrected the predictions "
+                    f"since, remove each {key}.",
+                )
+
+
 def labelled(corpus: Corpus, layout: FileLayout) -> TokenFile:
     """Return the tokens with their labels, which the file must have."""
     text = corpus.text
@@ -73,7 +93,10 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
     if columns or corpus.names:
         model.check_columns(columns)
     if corpus.names:
-        return FileLayout(label or "upos", columns)
+        layout = FileLayout(label or "upos", columns)
+        if options.command == "evaluate":
+            _refuse_predictions(corpus, layout)
+        return layout
 
     label = -1 if label is None else label
     assert isinstance(label, int)
@@ -95,8 +118,8 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
                 raise corpus.first_row_error(
                     f"and column {index}, which the model would read as part of the token, holds "
                     "its labels. Give it the columns of the training file, or say where they are "
-                    "with --columns and --label. If skcrf tag wrote the file, its last column is "
-                    "the prediction, and --label must name the one before."
+                    "with --columns and --label. If skcrf tag wrote the file, --label must name "
+                    "the column before the predicted labels."
                 )
 
     if options.label is None and corpus.width != trained.width:

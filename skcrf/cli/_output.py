@@ -8,7 +8,7 @@ from itertools import chain
 
 from skcrf._data.labels import ANY
 from skcrf._utils.files import BLANKS
-from skcrf.cli._columns import is_tagged, label_names, labelled
+from skcrf.cli._columns import is_tagged, label_names, labelled, replaced_key
 from skcrf.cli._model import Predictions
 from skcrf.cli._token_file import FileLayout
 from skcrf.datasets._readers import DOCUMENT_START, Corpus, ends_sentence
@@ -149,7 +149,7 @@ def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions) -> 
                 continue
             cells[row] = _with_pair(cells[row], key, new) if key else new
             if old not in (None, "_") and misc:
-                note = f"Input{(key or column).title()}"
+                note = replaced_key(column, key)
                 misc[row] = _with_pair(misc[row], note, str(old).replace("|", r"\p"))
     for row, confidence in enumerate(chain(*confidences)):
         if misc is None:
