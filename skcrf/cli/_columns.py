@@ -31,15 +31,15 @@ def replaced_key(column: str, key: str) -> str:
     return f"Input{(key or column).title()}"
 
 
-def _refuse_predictions(corpus: Corpus, layout: FileLayout) -> None:
+def refuse_predictions(corpus: Corpus, layout: FileLayout) -> None:
     """Refuse CoNLL-U in which ``skcrf tag`` has replaced some of the labels."""
     keys = [replaced_key(*conllu.column_and_key(corpus, name)) for name in label_names(layout)]
     misc = dict(zip(corpus.names, corpus.columns, strict=True)).get("misc", [])
     for row, cell in enumerate(misc):
         for key in keys:
             if f"{key}=" in cell:
-                raise corpus.text.error(
-                    corpus.numbers[row],
+                raise corpus.row_error(
+                    row,
                     f"{key} in MISC shows that skcrf tag put its predictions in the place of the "
                     "labels. Evaluate the file that it read. If you have corrected the predictions "
                     f"since, remove each {key}.",
@@ -93,10 +93,7 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
     if columns or corpus.names:
         model.check_columns(columns)
     if corpus.names:
-        layout = FileLayout(label or "upos", columns)
-        if options.command == "evaluate":
-            _refuse_predictions(corpus, layout)
-        return layout
+        return FileLayout(label or "upos", columns)
 
     label = -1 if label is None else label
     assert isinstance(label, int)

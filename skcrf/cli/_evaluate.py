@@ -9,7 +9,7 @@ from skcrf import ANY, metrics
 from skcrf._text.model import TextModel
 from skcrf.cli import _model
 from skcrf.cli._attributes import read_attributes
-from skcrf.cli._columns import find_layout, labelled, parse
+from skcrf.cli._columns import find_layout, labelled, parse, refuse_predictions
 from skcrf.cli._input import read_annotated, read_whole
 from skcrf.cli._model import TokenTagger
 from skcrf.cli._options import COLUMNS, RECORDS
@@ -70,7 +70,10 @@ def _read_tokens(model: TokenTagger, options: Namespace) -> TokenFile:
     text = read_whole(options)
     if model.kind == COLUMNS:
         corpus = parse(text, options, model.layout)
-        return labelled(corpus, find_layout(corpus, model, options))
+        layout = find_layout(corpus, model, options)
+        if corpus.names and corpus.numbers:
+            refuse_predictions(corpus, layout)
+        return labelled(corpus, layout)
     if model.kind == RECORDS:
         return read_records(text, model.layout, options)
     return read_attributes(text, model)

@@ -120,9 +120,9 @@ def _with_probabilities(text: str, spans: list[Chunk], given: Iterable[GivenSpan
     """Give the checked spans, which are trimmed, the probabilities that any of them came with."""
     probabilities = {}
     for span in given:
-        start, stop, kind = checked_span(span)
         probability = span.get("probability") if isinstance(span, Mapping) else [*span, None][3]
         if isinstance(probability, Real):
+            start, stop, kind = checked_span(span)
             probabilities[*trimmed(text, start, stop), kind] = float(probability)
     return TaggedText([Span(*span, probabilities.get(span, math.nan)) for span in spans], text)
 
