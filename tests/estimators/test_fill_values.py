@@ -96,10 +96,24 @@ def test_a_fill_value_among_a_few_levels_is_refused(levels, fills, n_tokens):
         CRFClassifier().fit([column[:, None]], [column > levels[1]])
 
 
-def test_the_scores_of_a_flag_differ_by_fold_and_are_no_fill_values():
+@pytest.mark.parametrize("form", ["arrays", "sparse", "dicts"])
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize(("usual", "fill"), [(36.6, 0), (0, -40)])
+def test_a_fill_value_is_refused_where_most_tokens_share_a_reading(usual, fill, unit, form):
+    X, y = readings()
+    fever = (y == 1) * (0.3 + 0.1 * (np.arange(20) % 3))
+    X[..., 1] = unit * (usual + fever)
+    X[7::4, 3, 1] = unit * fill
+    with refused():
+        CRFClassifier().fit(FORMS[form](X), y)
+
+
+@pytest.mark.parametrize("drift", [0, 0.05])
+def test_the_scores_of_a_flag_differ_by_fold_and_are_no_fill_values(drift):
     rng = np.random.default_rng(0)
     flags = rng.random((200, 100)) < 0.3
-    y = (flags ^ (rng.random(flags.shape) < 0.2)).astype(int)
+    noise = 0.2 + np.linspace(-drift, drift, 200)[:, None]
+    y = (flags ^ (rng.random(flags.shape) < noise)).astype(int)
     X = list(flags[:, :, None].astype(float))
     model = make_pipeline(TokenScores(LogisticRegression()), CRFClassifier()).fit(X, y)
     assert model.score(X, y) > 0.79

@@ -18,9 +18,12 @@ chance less likely.
 
 Flags have no fill values. A column with only two values is one. So is a column whose far values go
 with labels of their own, as an appliance's watts do, since no label's weight must then serve both
-them and the ordinary ones. And where many tokens share one value, as in a rare count, or there are
-as many distinct far values as ordinary ones, as in a flag's scores from several folds, small
-differences may be mere rounding or chance. So the gap is then measured from a reach of at least 1.
+them and the ordinary ones.
+
+Where many tokens share one value, as in a rare count, or there are as many distinct far values as
+ordinary ones, as in a flag's scores from several folds, small differences may be mere rounding or
+chance. They are surely real if they tell more about the labels than being far does. If they do not,
+the model loses little with them, so the gap is measured from a reach of at least 1.
 """
 
 from collections.abc import Iterator
@@ -38,6 +41,7 @@ from skcrf.features._vectorizing import column_extremes
 _MOST_DISTINCT = 8
 _LEAST_GAP = 50
 _MOST_MISPLACED = 0.1  # This share of a flag's tokens may have a label of the other side.
+_CHANCE = 20  # Chance gives more evidence about once in 100,000 columns.
 _SMALL_SAMPLE = 150  # So few tokens may not show a tail.
 _SAMPLE_ROWS = 64
 
@@ -70,26 +74,38 @@ class FillValue(NamedTuple):
 
 
 @np.errstate(over="ignore", divide="ignore")  # Infinity compares as it should.
-def first_fill_value(rows: FeatureMatrix, labels: Ints | None = None) -> FillValue | None:
+def first_fill_value(rows: FeatureMatrix, labels: Ints) -> FillValue | None:
     """Return the fill value in the earliest row of the first column that has any.
 
-    `labels` has a code for the label of each row, if the rows have labels.
+    `labels` has a code for the label of each row.
     """
     if not len(rows.dense):
         return None
     for feature, values, counts in _suspects(rows):
-        ordinary = _ordinary_values(values, counts)
-        if len(ordinary) == len(values):
-            continue
-        low = ordinary.min()
-        high = ordinary.max()
-        column = rows.table(np.array([feature]))[:, 0]
-        is_far = (column < low) | (column > high)
-        if labels is not None and _tells_label(is_far, labels):
-            continue
-        row = is_far.argmax()
-        return FillValue(int(row), feature, column[row], low, high)
+        for low, high, may_be_chance in _ordinary_ranges(values, counts):
+            column = rows.table(np.array([feature]))[:, 0]
+            is_far = (column < low) | (column > high)
+            if _tells_label(is_far, labels):
+                continue
+            if may_be_chance:
+                ordinary = (column[~is_far] - low) / (high - low)
+                if _evidence(ordinary, labels[~is_far]) <= max(_evidence(is_far, labels), _CHANCE):
+                    continue
+            row = is_far.argmax()
+            return FillValue(int(row), feature, column[row], low, high)
     return None
+
+
+def _evidence(values: Floats | Mask, labels: Ints) -> float:
+    """Return how far the labels' means of these values differ, beyond what chance would give.
+
+    By chance, the sum of squares between labels is about one variance for each label. Twice that is
+    taken off.
+    """
+    totals = np.bincount(labels)
+    sums = np.bincount(labels, values - values.mean())
+    between = (sums**2 / totals.clip(1)).sum()
+    return float(between / values.var() - 2 * np.count_nonzero(totals))
 
 
 def _tells_label(is_far: Mask, labels: Ints) -> bool:
@@ -100,8 +116,12 @@ def _tells_label(is_far: Mask, labels: Ints) -> bool:
     return bool(np.minimum(n_far, n_near).sum() <= _MOST_MISPLACED * min(n_far.sum(), n_near.sum()))
 
 
-def _ordinary_values(values: Floats, counts: Ints) -> Floats:
-    """Leave the fill values out of a column's sorted, distinct values, which have these counts."""
+def _ordinary_ranges(values: Floats, counts: Ints) -> Iterator[tuple[float, float, bool]]:
+    """Yield the low and high end of each range that leaves out only values beyond a wide gap.
+
+    With them comes whether the differences within it may be rounding or chance. `values` are a
+    column's sorted, distinct values, which have these counts.
+    """
     distances = np.abs(values - _centre(values, counts))
     order = np.argsort(distances)
     distances = distances[order]
@@ -109,15 +129,18 @@ def _ordinary_values(values: Floats, counts: Ints) -> Floats:
     # The centre and one more value must remain. The widest choice of fill values is tried first.
     for n_ordinary in range(max(2, len(values) - _MOST_DISTINCT), len(values)):
         reach = distances[n_ordinary - 1]
+        distance = distances[n_ordinary]
+        if distance <= _LEAST_GAP * reach:
+            continue
         mean = np.average(distances[:n_ordinary], weights=counts[:n_ordinary])
         n_near = counts[:n_ordinary].sum()
         n_repeats = counts[n_ordinary:].max()
-        is_flag_like = 2 * counts.max() > n_near or 2 * n_ordinary <= len(values)
-        gap = distances[n_ordinary] / (max(reach, 1) if is_flag_like else reach)
         doubt = reach / mean * (1 + _SMALL_SAMPLE / n_near)
-        if gap > _LEAST_GAP and gap ** (n_repeats / 2) > doubt:
-            return values[order[:n_ordinary]]
-    return values
+        least_gap = max(_LEAST_GAP, doubt ** (2 / n_repeats))
+        if distance > least_gap * reach:
+            ordinary = values[order[:n_ordinary]]
+            is_flag_like = 2 * counts.max() > n_near or 2 * n_ordinary <= len(values)
+            yield ordinary.min(), ordinary.max(), is_flag_like and distance <= least_gap
 
 
 def _centre(values: Floats, counts: Ints) -> float:
@@ -132,9 +155,14 @@ def _suspects(rows: FeatureMatrix) -> Iterator[Suspect]:
     n_sparse = listed.shape[1]
     is_rare = 2 * np.bincount(listed.indices, minlength=n_sparse) < len(dense)
     common = np.flatnonzero(~is_rare)
-    # A column that is mostly 0 is like a flag, so only a large value can make it a suspect.
-    has_large = np.zeros(n_sparse, bool)
-    has_large[listed.indices[np.abs(listed.data) > _LEAST_GAP]] = True
+    # In a column that is mostly 0, the reach is at least the smallest other value.
+    sizes = np.abs(listed.data)
+    largest = np.zeros(n_sparse, sizes.dtype)
+    np.maximum.at(largest, listed.indices, sizes)
+    smallest = largest.copy()
+    sizes[sizes == 0] = np.inf
+    np.minimum.at(smallest, listed.indices, sizes)
+    has_large = largest > _LEAST_GAP * smallest
     return merge(
         _rare_suspects(listed, np.flatnonzero(is_rare & has_large)),
         _dense_suspects(listed[:, common].toarray(), common),
