@@ -198,9 +198,21 @@ def test_entities_in_conllu(run):
     assert re.search(r"line \d+: InputName in MISC shows", run("evaluate misc -", changed)[2])
     corrected = changed.replace("|InputName=B-X", "")
     assert run("evaluate misc -", corrected) == run("evaluate misc -", NORNE)
+    unmarked = run("tag misc", NORNE.replace(f"|name={Y[0][0]}", "", 1))[1]
+    assert unmarked == changed.replace("InputName=B-X", "InputName=O")
     run("train - -o plus --label conll:ner", PLUS)
     assert run("tag plus", re.sub(r"\t[BI]-.*", "\t_", PLUS))[1] == PLUS
     assert run("evaluate plus -", PLUS)[1] == run("evaluate misc -", NORNE)[1]
+
+
+@pytest.mark.parametrize(("label", "note"), [("feats", "InputFeats=_"), ("feats:A", "InputA=_")])
+def test_no_features_are_a_label_where_other_words_have_some(run, label, note):
+    text = CONLLU.replace("MD\t_", "MD\tA=b")
+    run(f"train - -o new --label {label}", text * 3)
+    assert run("tag new", CONLLU)[1] == text
+    tagged = run("tag new", text + CONLLU)[1]
+    assert tagged == text + text.replace("aux\t_\t_", f"aux\t_\t{note}")
+    assert "skcrf tag put its predictions" in run("evaluate new -", tagged)[2]
 
 
 def test_joined_labels_go_back_to_their_columns(run):

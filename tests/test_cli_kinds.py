@@ -5,6 +5,7 @@ import re
 import pytest
 
 from skcrf.cli import main
+from tests.datasets.layouts import written
 from tests.test_cli import CONLLU, run  # noqa: F401
 
 # ruff: noqa: F811
@@ -106,6 +107,20 @@ def test_predictions_are_not_scored_against_themselves(run):
     assert "that is --label 1" in errors
     followed = run("evaluate columns - --columns 0 --label 1", tagged)
     assert followed == run("evaluate columns -", "Ann B-LOC\nsaw O\n")
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags"),
+    [("{word} N {tag}", ""), ("{word} N {tag} x", "--confidence")],
+)
+def test_nor_if_they_stand_where_the_training_file_had_its_labels(run, rows, flags):
+    run("train - -o new --columns 0 --label 2", written(rows))
+    labelled = written("{word} {tag}").replace(" O\n", " B-STREET\n", 1)
+    tagged = run(f"tag new --columns 0 --label 1 {flags}", labelled)[1]
+    assert "that is --label 1" in run("evaluate new -", tagged)[2]
+    followed = run("evaluate new - --label 1", tagged)
+    assert followed == run("evaluate new - --columns 0 --label 1", labelled)
+    assert "Token accuracy: 0." in followed[1]
 
 
 def test_records_as_python_prints_them_are_no_columns(run):

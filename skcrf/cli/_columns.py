@@ -119,17 +119,21 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
                     "the column before the predicted labels."
                 )
 
-    if options.label is None and corpus.width != trained.width:
-        # The file may be unlike the training file, and then only the labels show where they are.
+    if options.label is None:
         others = (index for index in range(corpus.width) if index not in kept)
         found = [index for index in others if _holds_labels(Column(corpus.column(index)), model)]
-        if len(found) > 1 and options.command == "evaluate":
+        # A file of the training file's width has its labels in the same place, unless they are
+        # predictions. skcrf tag writes those right after the true labels.
+        is_same_width = corpus.width == trained.width
+        position = label % corpus.width
+        rivals = [i for i in found if not is_same_width or i in (position - 1, position)]
+        if len(rivals) > 1 and options.command == "evaluate":
             raise corpus.first_row_error(
-                f"and columns {found} all hold the model's labels. Name the true ones. If skcrf "
-                f"tag wrote the file, that is {spell(label=found[-2])}."
+                f"and columns {rivals} all hold the model's labels. Name the true ones. If skcrf "
+                f"tag wrote the file, that is {spell(label=rivals[-2])}."
             )
         is_as_trained = options.columns or not trained.columns
-        if not (is_as_trained and -corpus.width <= label < corpus.width):
+        if not (is_same_width or (is_as_trained and -corpus.width <= label < corpus.width)):
             return FileLayout(max(found, default=None), kept)
     [position] = conll.positions(corpus, [label])
     return FileLayout(None if position in kept else label, kept)

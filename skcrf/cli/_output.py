@@ -27,7 +27,7 @@ def writer(corpus: Corpus, layout: FileLayout, classes: list[str], options: Name
     if options.conlleval or is_tagged(options):
         return _three_columns
     if corpus.names:
-        return _into_conllu
+        return partial(_into_conllu, first=corpus)
     # A column with none of the model's labels is a placeholder, which nobody will score.
     is_scored = isinstance(layout.label, int) and {*corpus.columns[layout.label]} & {*classes}
     return _for_scoring if is_scored else _as_last_column
@@ -131,8 +131,11 @@ def _three_columns(corpus: Corpus, layout: FileLayout, predicted: Predictions) -
     return "".join(line + "\n" for line in lines)
 
 
-def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions) -> str:
-    """Fill in the label's columns, and change no more. Another value there moves to MISC."""
+def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions, first: Corpus) -> str:
+    """Fill in the label's columns, and change no more. Another label there moves to MISC.
+
+    An absent key is a label too, if some word in the `first` part of the file has that key.
+    """
     tags, *confidences = _new_columns(corpus, predicted)
     columns = list(map(list, corpus.columns))
     by_name = dict(zip(corpus.names, columns, strict=True))
@@ -141,16 +144,20 @@ def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions) -> 
     parts = {tag: _parts(tag, places) for tag in set(tags)}
     for part, (column, key) in enumerate(places):
         cells = by_name[column]
+        given = set(first.columns[first.names.index(column)])
+        is_in_use = column in ABSENT and f"{key}=".lower() in "|".join(given).lower()
         for row, tag in enumerate(tags):
             new = parts[tag][part]
-            old = pairs_of(cells[row]).get(key.lower()) if key else cells[row]
-            # A key that is absent, and the * of a .cupt file, are ways to write a label too.
-            if new == (ABSENT[column] if old is None else old) or (old, new) == ("*", "O"):
+            written = pairs_of(cells[row]).get(key.lower()) if key else cells[row]
+            old = ABSENT[column] if written is None else written
+            # The * of a .cupt file is a way to write O.
+            if new == old or (old, new) == ("*", "O"):
                 continue
-            cells[row] = _with_pair(cells[row], key, new) if key else new
-            if old not in (None, "_") and misc:
+            cells[row] = _with_pair(cells[row], key, None if new == "_" else new) if key else new
+            is_label = written not in (None, "_") or (is_in_use and old == ABSENT[column])
+            if is_label and misc:
                 note = replaced_key(column, key)
-                misc[row] = _with_pair(misc[row], note, str(old).replace("|", r"\p"))
+                misc[row] = _with_pair(misc[row], note, old.replace("|", r"\p"))
     for row, confidence in enumerate(chain(*confidences)):
         if misc is None:
             raise ValueError(f"{corpus.text.name} has no MISC column. Leave out --confidence.")
@@ -171,11 +178,11 @@ def _parts(tag: str, places: list[tuple[str, str]]) -> tuple[str, ...]:
     return match.groups()
 
 
-def _with_pair(cell: str, key: str, value: str) -> str:
-    """Set a key of a MISC or FEATS cell, where the value _ takes it out."""
+def _with_pair(cell: str, key: str, value: str | None) -> str:
+    """Set a key of a MISC or FEATS cell, where the value None takes it out."""
     others = [
         pair
         for pair in cell.split("|")
         if pair != "_" and pair.split("=")[0].lower() != key.lower()
     ]
-    return "|".join(others if value == "_" else [*others, f"{key}={value}"]) or "_"
+    return "|".join(others if value is None else [*others, f"{key}={value}"]) or "_"
