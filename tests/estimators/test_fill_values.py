@@ -108,10 +108,32 @@ def test_a_fill_value_is_refused_where_most_tokens_share_a_reading(usual, fill, 
         CRFClassifier().fit(FORMS[form](X), y)
 
 
-@pytest.mark.parametrize("drift", [0, 0.05])
+@pytest.mark.parametrize("fill", [0, -9999])
+@pytest.mark.parametrize("filled_labels", [[0, 1, 2], [2]])
+def test_a_fill_value_may_outnumber_the_unusual_readings_and_favour_a_label(fill, filled_labels):
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 6000, p=[0.5, 0.1, 0.4])
+    column = 36.6 + (y == 1) * rng.choice([0.3, 0.4, 0.5], len(y))
+    column[np.isin(y, filled_labels) & (rng.random(len(y)) < 0.2)] = fill
+    with pytest.raises(ValueError, match=r"between 36\.6 and 37\.1"):
+        CRFClassifier().fit([column[:, None]], [y])
+
+
+@pytest.mark.parametrize(("n_labels", "n_rounded"), [(2, 1), (80, 300)])
+def test_rounding_in_a_flag_that_goes_with_labels_by_chance_is_harmless(n_labels, n_rounded):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_labels, size=2000)
+    y[0] = n_labels
+    flag = (rng.random(len(y)) < 0.3).astype(float)
+    flag[:n_rounded] = 0.1 + 0.2 - 0.3
+    model = CRFClassifier(tol=1e-2).fit([flag[:, None]], [y])
+    assert model.n_features_in_ == 1
+
+
+@pytest.mark.parametrize("drift", [0, 0.02])
 def test_the_scores_of_a_flag_differ_by_fold_and_are_no_fill_values(drift):
     rng = np.random.default_rng(0)
-    flags = rng.random((200, 100)) < 0.3
+    flags = rng.random((200, 1000)) < 0.3
     noise = 0.2 + np.linspace(-drift, drift, 200)[:, None]
     y = (flags ^ (rng.random(flags.shape) < noise)).astype(int)
     X = list(flags[:, :, None].astype(float))

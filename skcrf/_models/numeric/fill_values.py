@@ -22,12 +22,13 @@ them and the ordinary ones.
 
 Where many tokens share one value, as in a rare count, or there are as many distinct far values as
 ordinary ones, as in a flag's scores from several folds, small differences may be mere rounding or
-chance. They are surely real if they tell more about the labels than being far does. If they do not,
-the model loses little with them, so the gap is measured from a reach of at least 1.
+chance. They are surely real if they go with the labels. If they do not, the gap is measured from a
+reach of at least 1.
 """
 
 from collections.abc import Iterator
 from heapq import merge
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ from skcrf.features._vectorizing import column_extremes
 _MOST_DISTINCT = 8
 _LEAST_GAP = 50
 _MOST_MISPLACED = 0.1  # This share of a flag's tokens may have a label of the other side.
-_CHANCE = 20  # Chance gives more evidence about once in 100,000 columns.
+_FEW = 20  # So few tokens may go with the labels by chance.
+_LEAST_EXPLAINED = 0.01  # A flag's scores by fold go with the labels by less than this share.
 _SMALL_SAMPLE = 150  # So few tokens may not show a tail.
 _SAMPLE_ROWS = 64
 
@@ -82,30 +84,28 @@ def first_fill_value(rows: FeatureMatrix, labels: Ints) -> FillValue | None:
     if not len(rows.dense):
         return None
     for feature, values, counts in _suspects(rows):
-        for low, high, may_be_chance in _ordinary_ranges(values, counts):
+        ranges = (_ordinary_ranges(values, counts, centre) for centre in _centres(values, counts))
+        for low, high, may_be_chance in chain(*ranges):
             column = rows.table(np.array([feature]))[:, 0]
             is_far = (column < low) | (column > high)
             if _tells_label(is_far, labels):
                 continue
-            if may_be_chance:
-                ordinary = (column[~is_far] - low) / (high - low)
-                if _evidence(ordinary, labels[~is_far]) <= max(_evidence(is_far, labels), _CHANCE):
-                    continue
+            if may_be_chance and not _goes_with_labels(column[~is_far], labels[~is_far]):
+                continue
             row = is_far.argmax()
             return FillValue(int(row), feature, column[row], low, high)
     return None
 
 
-def _evidence(values: Floats | Mask, labels: Ints) -> float:
-    """Return how far the labels' means of these values differ, beyond what chance would give.
-
-    By chance, the sum of squares between labels is about one variance for each label. Twice that is
-    taken off.
-    """
+def _goes_with_labels(values: Floats, labels: Ints) -> bool:
+    """Return whether the labels explain a share of the values' variance that chance would not."""
+    deviations = (values - np.median(values)) / np.ptp(values)
     totals = np.bincount(labels)
-    sums = np.bincount(labels, values - values.mean())
-    between = (sums**2 / totals.clip(1)).sum()
-    return float(between / values.var() - 2 * np.count_nonzero(totals))
+    sums = np.bincount(labels, deviations - deviations.mean())
+    explained = (sums**2 / totals.clip(1)).sum() / deviations.var()
+    # The labels explain the variance of this many tokens. Chance gives about one for each label.
+    least = 2 * np.count_nonzero(totals) + _FEW + _LEAST_EXPLAINED * len(values)
+    return bool(explained > least and np.count_nonzero(deviations) > _FEW)
 
 
 def _tells_label(is_far: Mask, labels: Ints) -> bool:
@@ -116,13 +116,15 @@ def _tells_label(is_far: Mask, labels: Ints) -> bool:
     return bool(np.minimum(n_far, n_near).sum() <= _MOST_MISPLACED * min(n_far.sum(), n_near.sum()))
 
 
-def _ordinary_ranges(values: Floats, counts: Ints) -> Iterator[tuple[float, float, bool]]:
+def _ordinary_ranges(
+    values: Floats, counts: Ints, centre: float
+) -> Iterator[tuple[float, float, bool]]:
     """Yield the low and high end of each range that leaves out only values beyond a wide gap.
 
     With them comes whether the differences within it may be rounding or chance. `values` are a
     column's sorted, distinct values, which have these counts.
     """
-    distances = np.abs(values - _centre(values, counts))
+    distances = np.abs(values - centre)
     order = np.argsort(distances)
     distances = distances[order]
     counts = counts[order]
@@ -143,10 +145,13 @@ def _ordinary_ranges(values: Floats, counts: Ints) -> Iterator[tuple[float, floa
             yield ordinary.min(), ordinary.max(), is_flag_like and distance <= least_gap
 
 
-def _centre(values: Floats, counts: Ints) -> float:
-    """Return the median. A value that most tokens have may be a fill value, unless it is 0."""
-    counts = np.where((2 * counts > counts.sum()) & (values != 0), 0, counts)
-    return float(values[np.searchsorted(counts.cumsum(), counts.sum() / 2)])
+def _centres(values: Floats, counts: Ints) -> set[float]:
+    """Return the median, and that without a value that most tokens have, which may be a fill value.
+
+    A column that is mostly 0 is a rare count or the like, so 0 is not left out.
+    """
+    others = np.where((2 * counts > counts.sum()) & (values != 0), 0, counts)
+    return {values[np.searchsorted(own.cumsum(), own.sum() / 2)] for own in (counts, others)}
 
 
 def _suspects(rows: FeatureMatrix) -> Iterator[Suspect]:
