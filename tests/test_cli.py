@@ -200,6 +200,7 @@ def test_entities_in_conllu(run):
     assert run("evaluate misc -", corrected) == run("evaluate misc -", NORNE)
     unmarked = run("tag misc", NORNE.replace(f"|name={Y[0][0]}", "", 1))[1]
     assert unmarked == changed.replace("InputName=B-X", "InputName=O")
+    assert "InputName" not in run("tag misc", NORNE.replace("name=", "gold_name="))[1]
     run("train - -o plus --label conll:ner", PLUS)
     assert run("tag plus", re.sub(r"\t[BI]-.*", "\t_", PLUS))[1] == PLUS
     assert run("evaluate plus -", PLUS)[1] == run("evaluate misc -", NORNE)[1]
@@ -213,6 +214,7 @@ def test_no_features_are_a_label_where_other_words_have_some(run, label, note):
     tagged = run("tag new", text + CONLLU)[1]
     assert tagged == text + text.replace("aux\t_\t_", f"aux\t_\t{note}")
     assert "skcrf tag put its predictions" in run("evaluate new -", tagged)[2]
+    assert run("tag new", text + CONLLU * 1000)[1].count(note) == 1000  # It takes several parts.
 
 
 def test_joined_labels_go_back_to_their_columns(run):

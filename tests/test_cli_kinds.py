@@ -115,12 +115,21 @@ def test_predictions_are_not_scored_against_themselves(run):
 )
 def test_nor_if_they_stand_where_the_training_file_had_its_labels(run, rows, flags):
     run("train - -o new --columns 0 --label 2", written(rows))
-    labelled = written("{word} {tag}").replace(" O\n", " B-STREET\n", 1)
+    labelled = written("{word} {tag}").replace("STREET", "ROAD")
     tagged = run(f"tag new --columns 0 --label 1 {flags}", labelled)[1]
     assert "that is --label 1" in run("evaluate new -", tagged)[2]
     followed = run("evaluate new - --label 1", tagged)
     assert followed == run("evaluate new - --columns 0 --label 1", labelled)
     assert "Token accuracy: 0." in followed[1]
+
+
+def test_a_later_layer_of_labels_needs_no_option(run):
+    layers = written("{word} O {tag}")
+    run("train - -o new --columns 0 --label 2", layers)
+    held_out = layers.replace("STREET", "ROAD")
+    scores = run("evaluate new -", held_out)
+    assert scores == run("evaluate new - --label 2", held_out)
+    assert "Token accuracy: 0." in scores[1]
 
 
 def test_records_as_python_prints_them_are_no_columns(run):

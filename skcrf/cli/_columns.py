@@ -122,15 +122,18 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
     if options.label is None:
         others = (index for index in range(corpus.width) if index not in kept)
         found = [index for index in others if _holds_labels(Column(corpus.column(index)), model)]
-        # A file of the training file's width has its labels in the same place, unless they are
-        # predictions. skcrf tag writes those right after the true labels.
         is_same_width = corpus.width == trained.width
-        position = label % corpus.width
-        rivals = [i for i in found if not is_same_width or i in (position - 1, position)]
-        if len(rivals) > 1 and options.command == "evaluate":
+        # The training file may have had several layers of labels. But skcrf tag writes its
+        # predictions after the true labels, and they may have come to stand in the model's layer.
+        rivals = [i for i in found if not is_same_width or i <= label % corpus.width]
+        is_in_doubt = len(rivals) > 1 and options.command == "evaluate"
+        if is_in_doubt and is_same_width:
+            is_in_doubt = model.predict(corpus.tokens(kept))["predicted"] == corpus.column(label)
+        if is_in_doubt:
             raise corpus.first_row_error(
                 f"and columns {rivals} all hold the model's labels. Name the true ones. If skcrf "
-                f"tag wrote the file, that is {spell(label=rivals[-2])}."
+                f"tag wrote the file, that is {spell(label=rivals[-2])}. If not, it may be "
+                f"{spell(label=rivals[-1])}."
             )
         is_as_trained = options.columns or not trained.columns
         if not (is_same_width or (is_as_trained and -corpus.width <= label < corpus.width)):
@@ -140,8 +143,8 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
 
 
 def _holds_labels(column: Column, model: TokenTagger) -> bool:
-    """Whether nearly all of a column's cells are labels of the model."""
-    return column.share(set(model.classes).__contains__) > 0.9
+    """Whether most of a column's cells are labels of the model."""
+    return column.share(set(model.classes).__contains__) > 0.5
 
 
 def _token_columns(corpus: Corpus, trained: FileLayout, label: int, n_columns: int) -> list[int]:

@@ -145,7 +145,9 @@ def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions, fir
     for part, (column, key) in enumerate(places):
         cells = by_name[column]
         given = set(first.columns[first.names.index(column)])
-        is_in_use = column in ABSENT and f"{key}=".lower() in "|".join(given).lower()
+        is_in_use = column in ABSENT and any(
+            key.lower() in pairs_of(cell) if key else cell != "_" for cell in given
+        )
         for row, tag in enumerate(tags):
             new = parts[tag][part]
             written = pairs_of(cells[row]).get(key.lower()) if key else cells[row]
