@@ -12,7 +12,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from skcrf import (
     ConditionalBoltzmannMachine,
@@ -173,6 +173,22 @@ def test_every_chain_refuses_it(model):
     X, y = with_fill(-9999)
     with refused():
         model.fit(list(X), y)
+
+
+@pytest.mark.parametrize("scaler", [MinMaxScaler(), MaxAbsScaler()], ids=str)
+@pytest.mark.parametrize("value", [0, 65535])
+def test_scaling_to_a_range_does_not_hide_it(value, scaler):
+    X, y = with_fill(value - 1013)
+    with refused():
+        make_pipeline(PerToken(scaler), CRFClassifier()).fit(list(X + 1013), y)
+
+
+def test_a_few_doubtful_tokens_among_sure_probabilities_are_no_fill_values():
+    X, y = readings()
+    small = 1e-8 * np.random.default_rng(0).random(y.shape)
+    small[7, :4] = 0.3
+    for X[..., 0] in small, 1 - small:
+        assert CRFClassifier().fit(list(X), y).score(list(X), y) > 0.85
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e-4, 1e6])

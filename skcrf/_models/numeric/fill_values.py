@@ -20,6 +20,9 @@ Flags have no fill values. A column with only two values is one. So is a column 
 with labels of their own, as an appliance's watts do, since no label's weight must then serve both
 them and the ordinary ones.
 
+In a column that lies between 0 and 1, only 0 and 1 can be fill values, as they are after scaling to
+that range. Others are taken for probabilities, among which gaps of many powers of ten are usual.
+
 Where many tokens share one value, as in a rare count, or there are as many distinct far values as
 ordinary ones, as in a flag's scores from several folds, small differences may be mere rounding or
 chance. They are surely real if they go with the labels. If they do not, the gap is measured from a
@@ -88,7 +91,9 @@ def first_fill_value(rows: FeatureMatrix, labels: Ints) -> FillValue | None:
         for low, high, may_be_chance in chain(*ranges):
             column = rows.table(np.array([feature]))[:, 0]
             is_far = (column < low) | (column > high)
-            if _tells_label(is_far, labels):
+            far = column[is_far]
+            are_probabilities = min(low, 1 - high) >= 0 and min(far.min(), 1 - far.max()) > 0
+            if are_probabilities or _tells_label(is_far, labels):
                 continue
             if may_be_chance and not _goes_with_labels(column[~is_far], labels[~is_far]):
                 continue
