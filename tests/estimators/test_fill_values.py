@@ -130,7 +130,7 @@ def test_rounding_in_a_flag_that_goes_with_labels_by_chance_is_harmless(n_labels
     assert model.n_features_in_ == 1
 
 
-@pytest.mark.parametrize("drift", [0, 0.02])
+@pytest.mark.parametrize("drift", [0, 0.12])
 def test_the_scores_of_a_flag_differ_by_fold_and_are_no_fill_values(drift):
     rng = np.random.default_rng(0)
     flags = rng.random((200, 1000)) < 0.3
