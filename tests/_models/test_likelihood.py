@@ -40,6 +40,7 @@ def assert_gradient_matches(function, point):
         {},
         {"all_possible_states": True},
         {"min_freq": 2},
+        {"class_weight": {"a": 5, "c": 2}, "constraints": ALL_BUT_C_TO_C},
         {"order": 2, "class_weight": "balanced"},
         {"edge_features": ["common", "vector"], "constraints": ALL_BUT_C_TO_C},
         {"edge_features": "all", "order": 2, "class_weight": {"a": 5}},

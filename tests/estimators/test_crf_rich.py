@@ -120,17 +120,24 @@ def test_class_weight_on_sequences_of_one_token_is_weighted_logistic_regression(
     assert_allclose(model.coef_, peer.fit(np.concatenate(X), np.ravel(y)).coef_, atol=1e-4)
 
 
+@pytest.mark.parametrize("is_partial", [False, True])
+@pytest.mark.parametrize("lengths", [[7, 2, 9], [5], [1, 0, 6]], ids=str)
+@pytest.mark.parametrize("edge_features", [None, ["noise"]], ids=str)
 @pytest.mark.parametrize("order", [1, 2])
-def test_class_weight_has_the_stated_objective(order):
-    X, y = make_dicts(10, lengths=[7, 2, 9])
+def test_class_weight_has_the_stated_objective(order, edge_features, lengths, is_partial):
+    X, y = make_dicts(10, lengths=lengths)
     weights = {"A": 0.5, "B": 4, "C": 1.5}
-    model = CRFClassifier(class_weight=weights, order=order, edge_features=["noise"]).fit(X, y)
+    if is_partial:
+        vague = {1: ANY, 4: frozenset("BC")}
+        y = [[vague.get(t, label) for t, label in enumerate(row)] for row in y]
+    model = CRFClassifier(class_weight=weights, order=order, edge_features=edge_features).fit(X, y)
+    least = weights | {ANY: 0.5, frozenset("BC"): 1.5}
     expected, below = 0, 0
     for level in sorted(weights.values()):
-        others = [[ANY if weights[label] >= level else label for label in row] for row in y]
+        others = [[ANY if least[label] >= level else label for label in row] for row in y]
         given_others = model.log_likelihood(X, y) - model.log_likelihood(X, others)
         expected, below = expected - (level - below) * given_others.sum(), level
     tables = [model.coef_, model.start_, model.end_, model.transitions_]
-    tables += [list(model.edge_features_.values()), getattr(model, "triples_", 0)]
+    tables += [list(getattr(model, "edge_features_", {}).values()), getattr(model, "triples_", 0)]
     penalty = sum(np.sum(np.square(table)) for table in tables)
     assert model.objective_ == pytest.approx(expected + penalty, rel=1e-10)

@@ -9,17 +9,22 @@ token this is weighted logistic regression. (Scaling the scores instead would co
 sequence, until whole sentences took a heavy label.)
 """
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from skcrf._data.ragged import take_ranges
+from skcrf._models._products import add_rows
 from skcrf._models.chain.layout import Lattice
 from skcrf._models.chain.specification import ClassWeight
 from skcrf._models.summary import Summary
 from skcrf._utils.typing import Floats, Ints, Mask
-from skcrf.inference.chain._training import steps_into
+from skcrf.inference.chain import ExpectedCounts
+from skcrf.inference.chain._training import add_step_counts, steps_into
+
+if TYPE_CHECKING:
+    from skcrf._models.chain.losses import ChainTask
 
 
 def code_weights(class_weight: ClassWeight, summary: Summary) -> Floats:
@@ -46,46 +51,52 @@ class HeavyStretches(NamedTuple):
     """The terms for k >= 1 in one block, as short chains.
 
     Given the labels around them, stretches of heavy tokens are independent of all the rest. So each
-    short chain is such a stretch, with the tokens on each side that it depends on.
+    short chain is such a stretch, and the steps from and to the labels beside it join the scores of
+    its first and last token.
 
     Attributes
     ----------
+    ratios : array of shape (n_tokens,)
+        The class weight of each of the block's tokens, over w_0.
     tokens : int array of shape (n_positions,)
         The block's token at each position of the short chains.
     offsets : int array of shape (n_chains + 1,)
-    is_heavy : bool array of shape (n_positions,)
     weights : array of shape (n_chains,)
+    positions, rows : int arrays of shape (n_additions,)
+        Each of these positions gains that row of a table. The table has the steps from each label,
+        then the steps to each label, and then what each code allows, for tokens that are not heavy.
     """
 
+    ratios: Floats
     tokens: Ints
     offsets: Ints
-    is_heavy: Mask
     weights: Floats
+    positions: Ints
+    rows: Ints
 
     @classmethod
     def of(
-        cls,
-        ratios: Floats,
-        is_ambiguous: Mask,
-        offsets: Ints,
-        weights: Floats,
-        order: int,
+        cls, task: "ChainTask", codes: Ints, ratios: Floats, offsets: Ints, weights: Floats
     ) -> Self | None:
-        """`ratios` is each token's class weight over w_0. Returns None if all are 1."""
+        """Return the short chains, or None if all `ratios` are 1."""
+        levels = np.unique(ratios[ratios > 1])
+        if not len(levels):
+            return None
+        # Triples and edge features need the tokens beside a stretch to be in its chain.
+        margin = 0 if task.is_plain else task.layout.order
         sequence_of = np.repeat(np.arange(len(weights)), np.diff(offsets))
+        is_ambiguous = task.is_ambiguous[codes]
         parts = []
         below = 1.0
-        for level in np.unique(ratios[ratios > 1]):
+        for level in levels:
             is_heavy = ratios >= level
-            # A chain ends only at `order` tokens whose labels are given.
-            tokens = np.flatnonzero(maximum_filter1d(is_heavy | is_ambiguous, 2 * order + 1))
+            # A chain ends only beside tokens whose labels are given.
+            tokens = np.flatnonzero(maximum_filter1d(is_heavy | is_ambiguous, 2 * margin + 1))
             # Adding the sequence's number makes a gap where one sequence ends and the next begins.
             is_first = np.diff(tokens + sequence_of[tokens], prepend=-2) > 1
             shares = (level - below) * weights[sequence_of[tokens[is_first]]]
             parts.append((tokens, is_first, is_heavy[tokens], shares))
             below = level
-        if not parts:
-            return None
         tokens, is_first, is_heavy, shares = map(np.concatenate, zip(*parts, strict=True))
         firsts = np.flatnonzero(is_first)
 
@@ -95,15 +106,38 @@ class HeavyStretches(NamedTuple):
         keys = n_heavy * len(ratios) + tokens[firsts]
         _, kept, copies = np.unique(keys, return_index=True, return_inverse=True)
         has_heavy = n_heavy[kept] > 0
-        positions, offsets = take_ranges(np.r_[firsts, len(tokens)], kept[has_heavy])
+        positions, bounds = take_ranges(np.r_[firsts, len(tokens)], kept[has_heavy])
         totals = np.bincount(copies, shares)[has_heavy].astype(float)
-        return cls(tokens[positions], offsets, is_heavy[positions], totals)
+        tokens = tokens[positions]
 
-    def lattice(self, whole: Lattice, given: Mask) -> Lattice:
-        """Return the short chains' part of their block's lattice. Only heavy tokens are free there.
+        # A neighbour counts if it lies outside the chain, but in the same sequence.
+        is_first = is_first[positions]
+        entered = np.flatnonzero(is_first & ~np.isin(tokens, offsets))
+        left = np.flatnonzero(np.roll(is_first, -1) & ~np.isin(tokens + 1, offsets))
+        given = np.flatnonzero(~is_heavy[positions])
+        labels = task.label_of_code[codes]
+        n_labels = task.layout.n_labels
+        rows = np.r_[
+            labels[tokens[entered] - 1],
+            labels[tokens[left] + 1] + n_labels,
+            codes[tokens[given]] + 2 * n_labels,
+        ]
+        return cls(ratios, tokens, bounds, totals, np.r_[entered, left, given], rows)
 
-        `given`, of shape (n_positions, n_labels), has the labels that y allows.
-        """
+    def lattice(self, whole: Lattice, candidates: Mask) -> Lattice:
+        """Return the short chains' part of their block's lattice, with only heavy tokens free."""
         unary = whole.unary.take(self.tokens, axis=0)
         steps = steps_into(self.tokens, whole.transitions)
-        return Lattice(unary, self.offsets, steps).restricted(given | self.is_heavy[:, None])
+        parts = steps.pairs, steps.pairs.T, np.where(candidates, 0, -np.inf)
+        table = np.concatenate(parts, dtype=unary.dtype)
+        add_rows(table.take(self.rows, axis=0), self.positions, unary)
+        return Lattice(unary, self.offsets, steps)
+
+    def add_counts(self, own: ExpectedCounts, whole: ExpectedCounts, n_codes: int) -> None:
+        """The transpose of `lattice`: add the short chains' counts to those of their block."""
+        n = len(whole.pairs)
+        table = np.zeros((2 * n + n_codes, n), own.nodes.dtype)
+        add_rows(own.nodes.take(self.positions, axis=0), self.rows, table)
+        whole.pairs[:] += table[:n] + table[n : 2 * n].T
+        add_rows(own.nodes, self.tokens, whole.nodes)
+        add_step_counts(whole, own)

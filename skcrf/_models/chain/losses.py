@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skcrf._models._products import add_rows, node_variances
+from skcrf._models._products import node_variances
 from skcrf._models.chain.class_weights import HeavyStretches
 from skcrf._models.chain.layout import (
     ChainBlock,
@@ -31,7 +31,7 @@ from skcrf._models.linear import is_nonzero
 from skcrf._models.threads import interruptible
 from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.inference import chain
-from skcrf.inference.chain._training import add_step_counts, counts_in_lanes, subtract_paths
+from skcrf.inference.chain._training import counts_in_lanes, subtract_paths
 
 # With fewer tokens times labels, a pass spends its time in Python, whatever the precision.
 _FEWEST_CELLS = 2**15
@@ -54,11 +54,7 @@ class ChainExamples(NamedTuple):
     @property
     def label_weights(self) -> Floats:
         """Each token's weight, with the class weight of its label."""
-        heavy = self.heavy
-        if heavy is None:
-            return self.token_weights
-        extra = np.repeat(heavy.weights, np.diff(heavy.offsets)) * heavy.is_heavy
-        return self.token_weights + np.bincount(heavy.tokens, extra, len(self.codes))
+        return self.token_weights * (1 if self.heavy is None else self.heavy.ratios)
 
 
 @dataclass(frozen=True)
@@ -73,6 +69,11 @@ class ChainTask:
     candidates: Mask
     unused: Ints
     steps: StepMask | None = None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the transitions are all that scores a step."""
+        return self.layout.order == 1 and self.layout.edges is None
 
     @cached_property
     def is_ambiguous(self) -> Mask:
@@ -106,7 +107,6 @@ class Likelihood:
     def __init__(self, task: ChainTask, examples: list[ChainExamples]) -> None:
         self.task = task
         self.examples = examples
-        self._is_plain = task.layout.order == 1 and task.layout.edges is None
         self._in_single: list[ChainExamples] = []  # It is empty while the precision is double.
 
     def use_single(self) -> None:
@@ -157,7 +157,7 @@ class Likelihood:
 
     def value_and_gradient(self, vector: Floats) -> tuple[float, Floats]:
         value, gradient = self._sum(vector, *self._precision_at(vector), is_exact=False)
-        if not self._is_plain:
+        if not self.task.is_plain:
             first = len(vector) - len(self._observed_steps)
             value -= float(self._observed_steps @ vector[first:])
             gradient[first:] -= self._observed_steps
@@ -191,11 +191,10 @@ class Likelihood:
         value = float(weights @ counts.log_partition)
         if heavy is not None:  # These terms are -log p(y on the heavy tokens | y on the others).
             codes = codes.take(heavy.tokens)
-            lattice = heavy.lattice(lattice, self.task.candidates.take(codes, axis=0))
+            lattice = heavy.lattice(lattice, self.task.candidates)
             extra = self._terms(lattice, codes, heavy.weights, is_exact=True)
             value += float(heavy.weights @ extra.log_partition)
-            add_rows(extra.nodes, heavy.tokens, counts.nodes)
-            add_step_counts(counts, extra)
+            heavy.add_counts(extra, counts, len(self.task.candidates))
         gradient.add(block, counts)
         return value
 
@@ -208,7 +207,7 @@ class Likelihood:
         """
         task = self.task
         counts = counts_in_lanes(*lattice, weights)
-        if task.has_many_paths(codes) or (is_exact and not self._is_plain):
+        if task.has_many_paths(codes) or (is_exact and not task.is_plain):
             return less_given(counts, lattice, task.candidates.take(codes, axis=0), weights)
         subtract_paths(counts, *lattice, task.label_of_code.take(codes), weights)
         return counts
@@ -223,10 +222,9 @@ class Likelihood:
         for examples in interruptible(blocks):
             block, _, weights, heavy = examples
             counts = counts_in_lanes(*scorer.lattice(block), weights)
-            token_weights = examples.token_weights
-            variances = node_variances(counts.nodes, token_weights)
+            variances = node_variances(counts.nodes, examples.token_weights)
             if heavy is not None:
-                variances *= (examples.label_weights / token_weights)[:, None]
+                variances *= heavy.ratios[:, None]
             actual.add_variances(block, counts, variances, np.square)
             if has_values:
                 at_unit_scale.add_variances(block, counts, variances, is_nonzero)

@@ -150,11 +150,8 @@ class ChainParametrization:
         codes = data.labels.codes[start:stop]
         lightest = self._code_weights.min()
         weights = lightest * data.weights[first:last]
-        if self._code_weights.max() == lightest:
-            return ChainExamples(block, codes, weights)
         ratios = self._code_weights[codes] / lightest
-        is_ambiguous = self.task.is_ambiguous[codes]
-        heavy = HeavyStretches.of(ratios, is_ambiguous, block.offsets, weights, self.layout.order)
+        heavy = HeavyStretches.of(self.task, codes, ratios, block.offsets, weights)
         return ChainExamples(block, codes, weights, heavy)
 
     def spread(self, vector: Floats) -> ChainModel:
