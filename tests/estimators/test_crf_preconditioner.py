@@ -54,6 +54,7 @@ def without_and_with(monkeypatch, model, X, y, **arguments):
         {"c1": 0.3, "c2": 0},
         {"constraints": "bio", "c2": 0.1},
         {"class_weight": {"B-a": 4}},
+        {"class_weight": "balanced"},
         {"class_weight": "balanced", "order": 2, "edge_features": ["ending1"]},
         {"order": 2},
         {"edge_features": ["ending1"]},

@@ -11,6 +11,11 @@ rows of a sparse matrix ``D``, and the Hessian is about ``D.T @ D``.
 
 With partial labels, the loss is flat between paths that both agree with the given labels. Stretches
 of that kind are left out.
+
+With class weights, a mistake at a heavy token is rare but counts for much, so a sample would either
+miss it or be ruled by it. Instead, a token that weighs ``k`` times the mean has its odds of a
+mistake multiplied by ``k``, and every stretch has the mean class weight. For rare mistakes that has
+the same expectation, and far less noise.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,7 +26,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from skcrf._models.chain.layout import ChainBlock, ChainScorer
+from skcrf._models.chain.layout import ChainScorer
 from skcrf._models.chain.losses import ChainExamples, ChainTask, Likelihood
 from skcrf._models.chain.stretches import Differences, Stretches
 from skcrf._models.linear import Pattern
@@ -134,12 +139,12 @@ def _samples(
     rng = np.random.default_rng(0)  # The solver is to take the same steps in every run.
 
     # How often the last paths differed says how many pairs it takes. The first are only a trial.
-    paths = _draw_pairs(scorer, blocks[0].block, 0.25, rng)
+    paths = _draw_pairs(task, scorer, blocks[0], 0.25, rng)
     for examples in interruptible(blocks):
         most_pairs = np.clip(_MOST_DRAWN / len(examples.codes), 1, _MOST_PAIRS)
         disagreement = np.mean(paths[:, :, 0] != paths[:, :, 1])
         n_pairs = plan.density / max(disagreement, plan.density / most_pairs)
-        paths = _draw_pairs(scorer, examples.block, n_pairs, rng)
+        paths = _draw_pairs(task, scorer, examples, n_pairs, rng)
         differences = Differences(task, places, plan.common, examples.block, paths)
         kept = _kept_stretches(plan, task, examples, paths, differences.positions, rng)
         yield differences.sample(*kept)
@@ -166,18 +171,27 @@ def _kept_stretches(
     is_kept &= ~np.logical_and.reduceat(is_allowed, firsts)
 
     n_pairs = share * paths.size / 2 / len(examples.codes)
-    weights = np.maximum.reduceat(examples.label_weights[token], firsts)[is_kept]
+    weights = examples.token_weights[token[firsts[is_kept]]]
+    if examples.heavy is not None:
+        weights *= examples.heavy.ratios.mean()
     return stretches.where(is_kept), np.sqrt(weights / (2 * n_pairs), dtype=np.float32)
 
 
 def _draw_pairs(
-    scorer: ChainScorer, block: ChainBlock, n_pairs: float, rng: np.random.Generator
+    task: ChainTask,
+    scorer: ChainScorer,
+    examples: ChainExamples,
+    n_pairs: float,
+    rng: np.random.Generator,
 ) -> Ints:
     """Return at least `n_pairs` pairs of paths, as labels of shape (n_tokens, n_pairs, 2).
 
     Less than one pair is a pair through the first sequences, which hold that share of the tokens.
     """
-    unary, offsets, steps = scorer.lattice(block)
+    unary, offsets, steps = scorer.lattice(examples.block)
+    if examples.heavy is not None:
+        ratios = examples.heavy.ratios
+        unary -= np.log(ratios / ratios.mean())[:, None] * task.candidates[examples.codes]
     offsets = offsets[: 1 + np.searchsorted(offsets, min(n_pairs, 1) * offsets[-1])]
     n_tokens = offsets[-1]
     steps = steps_into(np.arange(n_tokens), steps)

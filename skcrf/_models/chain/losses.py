@@ -51,11 +51,6 @@ class ChainExamples(NamedTuple):
     def token_weights(self) -> Floats:
         return np.repeat(self.weights, np.diff(self.block.offsets))
 
-    @property
-    def label_weights(self) -> Floats:
-        """Each token's weight, with the class weight of its label."""
-        return self.token_weights * (1 if self.heavy is None else self.heavy.ratios)
-
 
 @dataclass(frozen=True)
 class ChainTask:
