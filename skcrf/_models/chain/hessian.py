@@ -75,8 +75,13 @@ class HessianPlan:
     common_places: Ints
 
     @classmethod
-    def of(cls, summary: Summary, selection: Selection, edges: Pattern | None) -> Self | None:
-        """Return the plan, or None if the passes over the data are too cheap to repay one."""
+    def of(
+        cls, summary: Summary, selection: Selection, edges: Pattern | None, effort: int
+    ) -> Self | None:
+        """Return the plan, or None if the passes over the data are too cheap to repay one.
+
+        `effort` is about how many times as many passes the solver needs as for a plain CRF.
+        """
         pattern = selection.pattern
         n_dense = summary.counts.shape[0] - len(summary.duplicates)
         frequencies = selection.frequencies[: pattern.n_features - n_dense]
@@ -86,6 +91,8 @@ class HessianPlan:
         if edges is not None:  # An edge feature adds each of its weights at each of its tokens.
             n_terms += summary.counts.sum(axis=1) @ np.diff(edges.indptr) / 2
         work = n_terms * (1 + pattern.n_labels / 40)
+        if not n_dense:  # More passes repay a larger block, but dense columns stay out of it.
+            work *= effort
         # The block's factor takes the time of a few passes, and at most half of the spare memory.
         n_cells = min(work / 4, summary.spare_bytes / 8)
         block_size = min(int(np.sqrt(n_cells)), _LARGEST_BLOCK)

@@ -35,6 +35,7 @@ _START_SELF_TRANSITION = 2.0
 class HiddenSpecification(ChainSpecification):
     """`skcrf.HiddenCRFClassifier` describes each parameter."""
 
+    effort = 4  # A start takes 100 to 200 iterations, where a plain CRF takes 25 to 50.
     rules: ClassVar[Mapping[str, Rule]] = {
         **ChainSpecification.rules,
         "n_states": integer_from(1),

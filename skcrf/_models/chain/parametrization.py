@@ -73,7 +73,7 @@ class ChainParametrization:
         is_even |= specification.class_weight == "balanced"
         self.hessian_plan = None
         if is_even and specification.gains_by_hessian:
-            self.hessian_plan = HessianPlan.of(summary, self.selection, edges)
+            self.hessian_plan = HessianPlan.of(summary, self.selection, edges, specification.effort)
         self._bases = self._choose_bases(specification, summary.columns, baselines)
         self.coordinates = Coordinates(self.layout.size, list(self._bases.values()))
         weight = float(summary.totals @ self._code_weights)

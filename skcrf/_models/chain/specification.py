@@ -29,6 +29,7 @@ def _is_pair(pair: object) -> bool:
 class ChainSpecification(Specification):
     """`skcrf.CRFClassifier` describes each parameter."""
 
+    effort: ClassVar[int] = 1  # `HessianPlan.of` describes it.
     rules: ClassVar[Mapping[str, Rule]] = {
         "solver": one_of("lbfgs", "sgd", "perceptron", "cg", "iterative-scaling"),
         "edge_features": Rule(
