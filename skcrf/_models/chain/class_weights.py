@@ -74,6 +74,12 @@ class HeavyStretches(NamedTuple):
     positions: Ints
     rows: Ints
 
+    @property
+    def boosts(self) -> Floats:
+        """How many times as often a sample of the Hessian is to draw a mistake at each token."""
+        # The whole ratio would make a likely mistake certain, so that both paths would share it.
+        return (self.ratios / self.ratios.mean()) ** 0.75
+
     @classmethod
     def of(
         cls, task: "ChainTask", codes: Ints, ratios: Floats, offsets: Ints, weights: Floats

@@ -13,9 +13,8 @@ With partial labels, the loss is flat between paths that both agree with the giv
 of that kind are left out.
 
 With class weights, a mistake at a heavy token is rare but counts for much, so a sample would either
-miss it or be ruled by it. Instead, a token that weighs ``k`` times the mean has its odds of a
-mistake multiplied by ``k``, and every stretch has the mean class weight. For rare mistakes that has
-the same expectation, and far less noise.
+miss it or be ruled by it. Instead, each token has its odds of a mistake multiplied by a *boost*,
+and its weight divided by it. For rare mistakes that has the same expectation, and far less noise.
 """
 
 from collections.abc import Callable, Iterator
@@ -178,9 +177,10 @@ def _kept_stretches(
     is_kept &= ~np.logical_and.reduceat(is_allowed, firsts)
 
     n_pairs = share * paths.size / 2 / len(examples.codes)
-    weights = examples.token_weights[token[firsts[is_kept]]]
+    weights = examples.token_weights
     if examples.heavy is not None:
-        weights *= examples.heavy.ratios.mean()
+        weights *= examples.heavy.ratios / examples.heavy.boosts
+    weights = np.maximum.reduceat(weights[token], firsts)[is_kept]
     return stretches.where(is_kept), np.sqrt(weights / (2 * n_pairs), dtype=np.float32)
 
 
@@ -197,8 +197,7 @@ def _draw_pairs(
     """
     unary, offsets, steps = scorer.lattice(examples.block)
     if examples.heavy is not None:
-        ratios = examples.heavy.ratios
-        unary -= np.log(ratios / ratios.mean())[:, None] * task.candidates[examples.codes]
+        unary -= np.log(examples.heavy.boosts)[:, None] * task.candidates[examples.codes]
     offsets = offsets[: 1 + np.searchsorted(offsets, min(n_pairs, 1) * offsets[-1])]
     n_tokens = offsets[-1]
     steps = steps_into(np.arange(n_tokens), steps)
