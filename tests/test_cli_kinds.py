@@ -132,6 +132,13 @@ def test_a_later_layer_of_labels_needs_no_option(run):
     assert "Token accuracy: 0." in scores[1]
 
 
+def test_a_layer_of_other_types_is_not_taken_for_the_labels(run):
+    text = "Ann B-GAZ B-PER\nsaw O O\nus O O\n\n" * 3
+    run("train - -o new --columns 0", text)
+    assert "Token accuracy: 1.0000" in run("evaluate new -", text)[1]
+    assert "no labels" in run("evaluate new -", re.sub(r" \S+\n", "\n", text))[2]
+
+
 def test_records_as_python_prints_them_are_no_columns(run):
     text = "{'text': 'in Oslo', 'label': [[3, 7, 'LOC']]}\n"
     errors = run("train - -o new --format annotations", text)[2]

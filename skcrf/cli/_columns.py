@@ -143,8 +143,10 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
 
 
 def _holds_labels(column: Column, model: TokenTagger) -> bool:
-    """Whether most of a column's cells are labels of the model."""
-    return column.share(set(model.classes).__contains__) > 0.5
+    """Whether the model's labels are nearly all of a column's cells, or most of those but O."""
+    share = column.share(set(model.classes).__contains__)
+    outside = column.share("O".__eq__)
+    return share > 0.9 or share - outside > (1 - outside) / 2
 
 
 def _token_columns(corpus: Corpus, trained: FileLayout, label: int, n_columns: int) -> list[int]:
