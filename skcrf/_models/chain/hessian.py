@@ -14,7 +14,8 @@ of that kind are left out.
 
 With class weights, a mistake at a heavy token is rare but counts for much, so a sample would either
 miss it or be ruled by it. Instead, each token has its odds of a mistake multiplied by a *boost*,
-and its weight divided by it. For rare mistakes that has the same expectation, and far less noise.
+and its weight divided by it. For rare mistakes that has about the same expectation, and far less
+noise.
 """
 
 from collections.abc import Callable, Iterator
