@@ -177,10 +177,12 @@ def test_every_chain_refuses_it(model):
 
 @pytest.mark.parametrize("scaler", [MinMaxScaler(), MaxAbsScaler()], ids=str)
 @pytest.mark.parametrize("value", [0, 65535])
-def test_scaling_to_a_range_does_not_hide_it(value, scaler):
-    X, y = with_fill(value - 1013)
-    with refused():
-        make_pipeline(PerToken(scaler), CRFClassifier()).fit(list(X + 1013), y)
+@pytest.mark.parametrize("form", ["arrays", "single precision"])
+def test_scaling_to_a_range_does_not_hide_it(value, scaler, form):
+    for offset in range(1000, 1020):  # The scaler's rounding differs with each.
+        X, y = with_fill(value - offset)
+        with refused():
+            make_pipeline(PerToken(scaler), CRFClassifier()).fit(FORMS[form](X + offset), y)
 
 
 def test_a_few_doubtful_tokens_among_sure_probabilities_are_no_fill_values():

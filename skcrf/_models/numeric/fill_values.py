@@ -47,6 +47,7 @@ _LEAST_GAP = 50
 _MOST_MISPLACED = 0.1  # This share of a flag's tokens may have a label of the other side.
 _FEW = 20  # So few tokens may go with the labels by chance.
 _LEAST_EXPLAINED = 0.01  # A flag's scores by fold go with the labels by less than this share.
+_NEARLY_1 = 1 - 1e-6  # A scaler's rounding may leave the greatest value just below 1.
 _SMALL_SAMPLE = 150  # So few tokens may not show a tail.
 _SAMPLE_ROWS = 64
 
@@ -92,7 +93,7 @@ def first_fill_value(rows: FeatureMatrix, labels: Ints) -> FillValue | None:
             column = rows.table(np.array([feature]))[:, 0]
             is_far = (column < low) | (column > high)
             far = column[is_far]
-            are_probabilities = min(low, 1 - high) >= 0 and min(far.min(), 1 - far.max()) > 0
+            are_probabilities = min(low, 1 - high) >= 0 and far.min() > 0 and far.max() < _NEARLY_1
             if are_probabilities or _tells_label(is_far, labels):
                 continue
             if may_be_chance and not _goes_with_labels(column[~is_far], labels[~is_far]):
