@@ -9,7 +9,7 @@ token this is weighted logistic regression. (Scaling the scores instead would co
 sequence, until whole sentences took a heavy label.)
 """
 
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -18,13 +18,11 @@ from skcrf._data.ragged import take_ranges
 from skcrf._models._products import add_rows
 from skcrf._models.chain.layout import Lattice
 from skcrf._models.chain.specification import ClassWeight
+from skcrf._models.chain.task import ChainTask
 from skcrf._models.summary import Summary
 from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.inference.chain import ExpectedCounts
 from skcrf.inference.chain._training import add_step_counts, steps_into
-
-if TYPE_CHECKING:
-    from skcrf._models.chain.losses import ChainTask
 
 
 def code_weights(class_weight: ClassWeight, summary: Summary) -> Floats:
@@ -82,7 +80,7 @@ class HeavyStretches(NamedTuple):
 
     @classmethod
     def of(
-        cls, task: "ChainTask", codes: Ints, ratios: Floats, offsets: Ints, weights: Floats
+        cls, task: ChainTask, codes: Ints, ratios: Floats, offsets: Ints, weights: Floats
     ) -> Self | None:
         """Return the short chains, or None if all `ratios` are 1."""
         levels = np.unique(ratios[ratios > 1])

@@ -27,8 +27,9 @@ from typing import Protocol, Self
 import numpy as np
 
 from skcrf._models.chain.layout import ChainScorer
-from skcrf._models.chain.losses import ChainExamples, ChainTask, Likelihood
+from skcrf._models.chain.losses import ChainExamples, Likelihood
 from skcrf._models.chain.stretches import Differences, Stretches
+from skcrf._models.chain.task import ChainTask
 from skcrf._models.linear import Pattern
 from skcrf._models.selection import Selection
 from skcrf._models.summary import Summary

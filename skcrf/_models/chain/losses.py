@@ -10,7 +10,6 @@ is the observed counts. Where y has partial labels, it takes a second forward-ba
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,11 +21,10 @@ from skcrf._models.chain.class_weights import HeavyStretches
 from skcrf._models.chain.layout import (
     ChainBlock,
     ChainGradient,
-    ChainLayout,
     ChainScorer,
     Lattice,
-    StepMask,
 )
+from skcrf._models.chain.task import ChainTask
 from skcrf._models.linear import is_nonzero
 from skcrf._models.threads import interruptible
 from skcrf._utils.typing import Floats, Ints, Mask
@@ -50,45 +48,6 @@ class ChainExamples(NamedTuple):
     @property
     def token_weights(self) -> Floats:
         return np.repeat(self.weights, np.diff(self.block.offsets))
-
-
-@dataclass(frozen=True)
-class ChainTask:
-    """What all shards have in common.
-
-    `candidates`, of shape (n_codes, n_labels), has the labels that each code may stand for.
-    `unused` has the places of the weights that the model is not to have. They stay at 0.
-    """
-
-    layout: ChainLayout
-    candidates: Mask
-    unused: Ints
-    steps: StepMask | None = None
-
-    @cached_property
-    def is_plain(self) -> bool:
-        """Whether the transitions are all that scores a step."""
-        return self.layout.order == 1 and self.layout.edges is None
-
-    @cached_property
-    def is_ambiguous(self) -> Mask:
-        return self.candidates.sum(axis=1) > 1
-
-    @cached_property
-    def label_of_code(self) -> Ints:
-        """The label of each code that is not ambiguous."""
-        return self.candidates.argmax(axis=1)
-
-    def has_many_paths(self, codes: Ints) -> bool:
-        return bool(self.is_ambiguous.any() and self.is_ambiguous[codes].any())
-
-    def scorer(self, vector: Floats, dtype: DTypeLike = np.float64) -> ChainScorer:
-        return ChainScorer(self.layout, vector, self.steps, dtype)
-
-    def hold_unused(self, gradient: Floats) -> Floats:
-        """Set to 0 the entries of the weights that the model is not to have."""
-        gradient[self.unused] = 0
-        return gradient
 
 
 class Likelihood:

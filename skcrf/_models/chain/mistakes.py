@@ -3,7 +3,8 @@
 import numpy as np
 
 from skcrf._models.chain.layout import ChainGradient
-from skcrf._models.chain.losses import ChainExamples, ChainTask, less_given
+from skcrf._models.chain.losses import ChainExamples, less_given
+from skcrf._models.chain.task import ChainTask
 from skcrf._utils.typing import Floats
 from skcrf.inference import chain
 

@@ -14,9 +14,10 @@ from scipy import sparse
 from skcrf._models.chain.class_weights import HeavyStretches, code_weights
 from skcrf._models.chain.hessian import HessianPlan
 from skcrf._models.chain.layout import ChainBlock, ChainLayout, StepMask, blocks_of, edge_values
-from skcrf._models.chain.losses import ChainExamples, ChainTask
+from skcrf._models.chain.losses import ChainExamples
 from skcrf._models.chain.model import ChainModel
 from skcrf._models.chain.specification import ChainSpecification
+from skcrf._models.chain.task import ChainTask
 from skcrf._models.linear import Pattern, Slots, TokenFeatures
 from skcrf._models.numeric.basis import Basis
 from skcrf._models.numeric.columns import ColumnSummary

@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from skcrf._models.chain.layout import ChainBlock, ChainLayout, blocks_of
-from skcrf._models.chain.losses import ChainExamples, ChainTask, Likelihood
+from skcrf._models.chain.losses import ChainExamples, Likelihood
 from skcrf._models.chain.model import ChainModel
+from skcrf._models.chain.task import ChainTask
 from skcrf._models.linear import Pattern, TokenFeatures
 from skcrf._models.specification import Specification
 from skcrf._models.trainer import Model, Run, Trainer

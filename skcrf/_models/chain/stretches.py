@@ -9,7 +9,7 @@ from scipy import sparse
 from skcrf._data.ragged import offsets_of, ranges, take_ranges
 from skcrf._models.chain._places import places_of_cells
 from skcrf._models.chain.layout import ChainBlock, ChainParts
-from skcrf._models.chain.losses import ChainTask
+from skcrf._models.chain.task import ChainTask
 from skcrf._models.linear import Listed, Pattern, TokenFeatures
 from skcrf._optimize.hessian import HessianSample
 from skcrf._utils.typing import Floats, Ints, Mask, Singles
