@@ -4,6 +4,7 @@ A column has a number in CoNLL and in tagged text, and a name in CoNLL-U.
 """
 
 from argparse import Namespace
+from collections.abc import Container
 
 from skcrf._data.labels import ANY
 from skcrf._utils.files import Text, spell
@@ -119,27 +120,45 @@ def find_layout(corpus: Corpus, model: TokenTagger, options: Namespace) -> FileL
                     "the column before the predicted labels."
                 )
 
-    if options.label is None:
-        others = (index for index in range(corpus.width) if index not in kept)
-        found = [index for index in others if _holds_labels(Column(corpus.column(index)), model)]
-        is_same_width = corpus.width == trained.width
-        # The training file may have had several layers of labels. But skcrf tag writes its
-        # predictions after the true labels, and they may have come to stand in the model's layer.
-        rivals = [i for i in found if not is_same_width or i <= label % corpus.width]
-        is_in_doubt = len(rivals) > 1 and options.command == "evaluate"
-        if is_in_doubt and is_same_width:
-            is_in_doubt = model.predict(corpus.tokens(kept))["predicted"] == corpus.column(label)
-        if is_in_doubt:
-            raise corpus.first_row_error(
-                f"and columns {rivals} all hold the model's labels. Name the true ones. If skcrf "
-                f"tag wrote the file, that is {spell(label=rivals[-2])}. If not, it may be "
-                f"{spell(label=rivals[-1])}."
-            )
+    if options.label is None and corpus.width != trained.width:
+        # The file may be unlike the training file, and then only the labels show where they are.
+        found = _label_columns(corpus, corpus.width, kept, model)
+        if options.command == "evaluate":
+            _refuse_rivals(corpus, found)
         is_as_trained = options.columns or not trained.columns
-        if not (is_same_width or (is_as_trained and -corpus.width <= label < corpus.width)):
+        if not (is_as_trained and -corpus.width <= label < corpus.width):
             return FileLayout(max(found, default=None), kept)
     [position] = conll.positions(corpus, [label])
     return FileLayout(None if position in kept else label, kept)
+
+
+def refuse_earlier_labels(corpus: Corpus, layout: FileLayout, model: TokenTagger) -> None:
+    """Refuse CoNLL whose labels equal the predictions, if an earlier column holds labels too.
+
+    A training file may have several layers of labels. But ``skcrf tag`` writes its predictions
+    after the true labels, and they may have come to stand in the model's layer.
+    """
+    if isinstance(layout.label, int):
+        stop = layout.label % corpus.width + 1
+        _refuse_rivals(corpus, _label_columns(corpus, stop, layout.columns or [], model))
+
+
+def _label_columns(
+    corpus: Corpus, stop: int, kept: Container[object], model: TokenTagger
+) -> list[int]:
+    """Return the columns before `stop` that hold the model's labels, but for the token's."""
+    others = (index for index in range(stop) if index not in kept)
+    return [index for index in others if _holds_labels(Column(corpus.column(index)), model)]
+
+
+def _refuse_rivals(corpus: Corpus, found: list[int]) -> None:
+    """Refuse to choose among several columns that hold the model's labels."""
+    if len(found) > 1:
+        raise corpus.first_row_error(
+            f"and columns {found} all hold the model's labels. Name the true ones. If skcrf tag "
+            f"wrote the file, that is {spell(label=found[-2])}. If not, it may be "
+            f"{spell(label=found[-1])}."
+        )
 
 
 def _holds_labels(column: Column, model: TokenTagger) -> bool:

@@ -9,13 +9,20 @@ from skcrf import ANY, metrics
 from skcrf._text.model import TextModel
 from skcrf.cli import _model
 from skcrf.cli._attributes import read_attributes
-from skcrf.cli._columns import find_layout, labelled, parse, refuse_predictions
+from skcrf.cli._columns import (
+    find_layout,
+    labelled,
+    parse,
+    refuse_earlier_labels,
+    refuse_predictions,
+)
 from skcrf.cli._input import read_annotated, read_whole
 from skcrf.cli._model import TokenTagger
 from skcrf.cli._options import COLUMNS, RECORDS
 from skcrf.cli._records import read_records
 from skcrf.cli._streams import writing
 from skcrf.cli._token_file import TokenFile
+from skcrf.datasets._readers import Corpus
 from skcrf.datasets._readers.documents import Record
 from skcrf.metrics._entities import compare, counted_entities
 from skcrf.metrics._errors import errors_of
@@ -66,24 +73,27 @@ def _judge_texts(model: TextModel, options: Namespace) -> tuple[Record, list[Rec
     return {"entities": report, "text_accuracy": 1 - len(faulty) / len(texts)}, placed
 
 
-def _read_tokens(model: TokenTagger, options: Namespace) -> TokenFile:
+def _read_tokens(model: TokenTagger, options: Namespace) -> tuple[TokenFile, Corpus | None]:
+    """Return the labelled tokens, and all of the file's columns if it has such."""
     text = read_whole(options)
     if model.kind == COLUMNS:
         corpus = parse(text, options, model.layout)
         layout = find_layout(corpus, model, options)
         if corpus.names and corpus.numbers:
             refuse_predictions(corpus, layout)
-        return labelled(corpus, layout)
+        return labelled(corpus, layout), corpus
     if model.kind == RECORDS:
-        return read_records(text, model.layout, options)
-    return read_attributes(text, model)
+        return read_records(text, model.layout, options), None
+    return read_attributes(text, model), None
 
 
 def _judge_tokens(model: TokenTagger, options: Namespace) -> tuple[Record, list[Record]]:
     """Return the scores, and the errors if asked for: of entities, if the labels mark some."""
-    file = _read_tokens(model, options)
+    file, corpus = _read_tokens(model, options)
     [predicted] = model.predict(file.X).values()
     y = file.y
+    if corpus and options.label is None and predicted == y:
+        refuse_earlier_labels(corpus, file.layout, model)
     words = file.words() if options.errors else None
     results: Record = {}
     errors: list[Record] = []

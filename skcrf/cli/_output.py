@@ -27,7 +27,9 @@ def writer(corpus: Corpus, layout: FileLayout, classes: list[str], options: Name
     if options.conlleval or is_tagged(options):
         return _three_columns
     if corpus.names:
-        return partial(_into_conllu, first=corpus)
+        places = [column_and_key(corpus, name) for name in label_names(layout)]
+        in_use = {place for place in places if _is_in_use(corpus, *place)}
+        return partial(_into_conllu, in_use=in_use)
     # A column with none of the model's labels is a placeholder, which nobody will score.
     is_scored = isinstance(layout.label, int) and {*corpus.columns[layout.label]} & {*classes}
     return _for_scoring if is_scored else _as_last_column
@@ -131,10 +133,20 @@ def _three_columns(corpus: Corpus, layout: FileLayout, predicted: Predictions) -
     return "".join(line + "\n" for line in lines)
 
 
-def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions, first: Corpus) -> str:
+def _is_in_use(corpus: Corpus, column: str, key: str) -> bool:
+    """Whether a column is FEATS or MISC, and some word has this key in it, or any key for ""."""
+    cells = corpus.columns[corpus.names.index(column)]
+    return column in ABSENT and any(
+        key.lower() in pairs_of(cell) if key else cell != "_" for cell in set(cells)
+    )
+
+
+def _into_conllu(
+    corpus: Corpus, layout: FileLayout, predicted: Predictions, in_use: set[tuple[str, str]]
+) -> str:
     """Fill in the label's columns, and change no more. Another label there moves to MISC.
 
-    An absent key is a label too, if some word in the `first` part of the file has that key.
+    An absent key is a label too, if its column and key are among those `in_use`.
     """
     tags, *confidences = _new_columns(corpus, predicted)
     columns = list(map(list, corpus.columns))
@@ -144,10 +156,7 @@ def _into_conllu(corpus: Corpus, layout: FileLayout, predicted: Predictions, fir
     parts = {tag: _parts(tag, places) for tag in set(tags)}
     for part, (column, key) in enumerate(places):
         cells = by_name[column]
-        given = set(first.columns[first.names.index(column)])
-        is_in_use = column in ABSENT and any(
-            key.lower() in pairs_of(cell) if key else cell != "_" for cell in given
-        )
+        is_in_use = (column, key) in in_use
         for row, tag in enumerate(tags):
             new = parts[tag][part]
             written = pairs_of(cells[row]).get(key.lower()) if key else cells[row]
