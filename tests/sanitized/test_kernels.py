@@ -11,7 +11,8 @@ from skcrf import Graph, GraphCRFClassifier
 from skcrf._models.linear import LinearMap, Pattern, Tabled, TokenFeatures
 from skcrf._models.weights import SparseRows
 from skcrf.inference import chain
-from skcrf.inference.chain._training import counts_in_lanes, subtract_paths
+from skcrf.inference.chain._lanes import subtract_paths
+from skcrf.inference.chain._training import counts_in_lanes
 
 N_LABELS = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33]
 
@@ -81,8 +82,15 @@ def test_lanes_agree_with_single_chains(dtype, kind, instruction_set):
         weights = np.ones(40)
         counts = counts_in_lanes(*scores, weights)
         assert_allclose(counts.nodes, chain.node_marginals(*scores), atol=1e-4)
-        subtract_paths(counts, *scores, rng.integers(n, size=len(unary)), weights)
-        assert_allclose(counts.nodes.sum(axis=1), 0, atol=1e-4)
+
+        # The counts of a path are the expected ones of a lattice that has no other.
+        path = rng.integers(n, size=len(unary))
+        alone = np.where(np.eye(n, dtype=bool)[path], unary, -np.inf)
+        of_path = chain.expected_counts(alone, offsets, steps)
+        expected = [a - b for a, b in zip(counts, of_path, strict=True) if a is not None]
+        subtract_paths(*scores, path, weights, counts)
+        for found, right in zip([a for a in counts if a is not None], expected, strict=True):
+            assert_allclose(found, right, atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -3,6 +3,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from skcrf.inference.chain._pointers cimport place_in_row
+
 import numpy as np
 
 
@@ -16,7 +18,7 @@ def places_of_cells(const int32_t[::1] tokens, const int32_t[::1] features,
     ``first_cell[t + 1]``. The features are given by their entries, and the weights as compressed
     rows, as in `_products.pyx`. A feature that has no weight for a cell's label is left out.
     """
-    cdef Py_ssize_t entry, cell, place, n_left, half
+    cdef Py_ssize_t entry, cell, place
     cdef Py_ssize_t n_found = 0
     cdef Py_ssize_t most = 0
     with nogil:
@@ -28,15 +30,9 @@ def places_of_cells(const int32_t[::1] tokens, const int32_t[::1] features,
     with nogil:
         for entry in range(tokens.shape[0]):
             for cell in range(first_cell[tokens[entry]], first_cell[tokens[entry] + 1]):
-                # This is a binary search among the feature's labels, written to need no branch.
-                place = indptr[features[entry]]
-                n_left = indptr[features[entry] + 1] - place
-                while n_left > 1:
-                    half = n_left >> 1
-                    place += half * (labels[place + half] <= cell_labels[cell])
-                    n_left -= half
+                place = place_in_row(&indptr[0], &labels[0], features[entry], cell_labels[cell])
                 cells[n_found] = <int32_t> cell
                 places[n_found] = <int32_t> place
                 found[n_found] = 1 if values is None else <float> values[entry]
-                n_found += n_left > 0 and labels[place] == cell_labels[cell]
+                n_found += place >= 0
     return cells.base[:n_found], places.base[:n_found], found.base[:n_found]

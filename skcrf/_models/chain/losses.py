@@ -9,7 +9,6 @@ forward-backward gives. Where y is one path, the second term is that path's scor
 is the observed counts. Where y has partial labels, it takes a second forward-backward.
 """
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,12 +28,14 @@ from skcrf._models.linear import is_nonzero
 from skcrf._models.threads import interruptible
 from skcrf._utils.typing import Floats, Ints, Mask
 from skcrf.inference import chain
-from skcrf.inference.chain._training import counts_in_lanes, subtract_paths
+from skcrf.inference.chain._lanes import subtract_paths
+from skcrf.inference.chain._training import counts_in_lanes
 
 # With fewer tokens times labels, a pass spends its time in Python, whatever the precision.
 _FEWEST_CELLS = 2**15
 # With inputs and weights up to this size, a score in single precision still has five decimals.
 _LARGEST_FACTOR = 2**7
+_ALL = slice(None)
 
 
 class ChainExamples(NamedTuple):
@@ -54,8 +55,7 @@ class Likelihood:
     """The part of the loss that some sequences contribute.
 
     The score of y is taken off token by token, so that only small differences are summed, and
-    single precision suffices. Triples and edge weights would be slow to look up along y, so for
-    them we use that the score is linear in the weights, and count along y only once.
+    single precision suffices.
     """
 
     def __init__(self, task: ChainTask, examples: list[ChainExamples]) -> None:
@@ -103,67 +103,38 @@ class Likelihood:
                 observed.add(block, chain.expected_counts(*given, weights=weights))
         return observed.total()
 
-    @cached_property
-    def _observed_steps(self) -> Floats:
-        """The counts of triples and edge weights along y. They are the last in the vector."""
-        parts = self.task.layout.split(self.observed_counts())
-        return np.r_[parts.triples.ravel(), parts.edges]
-
-    def value_and_gradient(self, vector: Floats) -> tuple[float, Floats]:
-        value, gradient = self._sum(vector, *self._precision_at(vector), is_exact=False)
-        if not self.task.is_plain:
-            first = len(vector) - len(self._observed_steps)
-            value -= float(self._observed_steps @ vector[first:])
-            gradient[first:] -= self._observed_steps
-        return value, self.task.hold_unused(gradient)
-
-    def block_gradient(self, vector: Floats, index: int) -> Floats:
-        """Return the gradient of the block with this index."""
-        examples, dtype = self._precision_at(vector)
-        return self.task.hold_unused(self._sum(vector, [examples[index]], dtype, is_exact=True)[1])
-
-    def shifted_gradient(self, vector: Floats, index: int) -> Floats:
-        """Return the same up to a constant, and in double precision, so as to take differences."""
-        _, gradient = self._sum(vector, [self.examples[index]], np.float64, is_exact=False)
-        return self.task.hold_unused(gradient)
-
-    def _sum(
-        self, vector: Floats, blocks: Iterable[ChainExamples], dtype: DTypeLike, is_exact: bool
-    ) -> tuple[float, Floats]:
+    def value_and_gradient(self, vector: Floats, blocks: slice = _ALL) -> tuple[float, Floats]:
+        """Return the sum over these of the blocks."""
+        chosen, dtype = self._precision_at(vector)
         scorer = self.task.scorer(vector, dtype)
         gradient = ChainGradient(self.task.layout, dtype)
-        values = [self._add_block(one, scorer, gradient, is_exact) for one in interruptible(blocks)]
-        return sum(values), gradient.total()
+        values = [self._add_block(one, scorer, gradient) for one in interruptible(chosen[blocks])]
+        return sum(values), self.task.hold_unused(gradient.total())
 
     def _add_block(
-        self, examples: ChainExamples, scorer: ChainScorer, gradient: ChainGradient, is_exact: bool
+        self, examples: ChainExamples, scorer: ChainScorer, gradient: ChainGradient
     ) -> float:
         """Add a block's gradient, and return its value. Its lattice is freed before the next."""
         block, codes, weights, heavy = examples
         lattice = scorer.lattice(block)
-        counts = self._terms(lattice, codes, weights, is_exact)
+        counts = self._terms(lattice, codes, weights)
         value = float(weights @ counts.log_partition)
         if heavy is not None:  # These terms are -log p(y on the heavy tokens | y on the others).
             codes = codes.take(heavy.tokens)
             lattice = heavy.lattice(lattice, self.task.candidates)
-            extra = self._terms(lattice, codes, heavy.weights, is_exact=True)
+            extra = self._terms(lattice, codes, heavy.weights)
             value += float(heavy.weights @ extra.log_partition)
             heavy.add_counts(extra, counts, len(self.task.candidates))
         gradient.add(block, counts)
         return value
 
-    def _terms(
-        self, lattice: Lattice, codes: Ints, weights: Floats, is_exact: bool
-    ) -> chain.ExpectedCounts:
-        """Return each sequence's ``-log p(y)``, and the gradient of their weighted sum.
-
-        Unless `is_exact`, the part of `_observed_steps` is left to the caller.
-        """
+    def _terms(self, lattice: Lattice, codes: Ints, weights: Floats) -> chain.ExpectedCounts:
+        """Return each sequence's ``-log p(y)``, and the gradient of their weighted sum."""
         task = self.task
         counts = counts_in_lanes(*lattice, weights)
-        if task.has_many_paths(codes) or (is_exact and not task.is_plain):
+        if task.has_many_paths(codes):
             return less_given(counts, lattice, task.candidates.take(codes, axis=0), weights)
-        subtract_paths(counts, *lattice, task.label_of_code.take(codes), weights)
+        subtract_paths(*lattice, task.label_of_code.take(codes), weights, counts)
         return counts
 
     def curvature(self, vector: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """Which solver trains a chain, and what each needs of the data."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.random import RandomState
@@ -103,13 +104,11 @@ class ChainSolver:
 
     def batch_gradient(self, weights: Floats, batch: int) -> Floats:
         shard, index = self._batches[batch]
-        return shard.block_gradient(weights, index)
+        return shard.value_and_gradient(weights, slice(index, index + 1))[1]
 
     def batch_change(self, weights: Floats, earlier: Floats, batch: int) -> Floats:
-        shard, index = self._batches[batch]
-        now, then = self.loss.threads.map(
-            lambda point: shard.shifted_gradient(point, index), [weights, earlier]
-        )
+        gradient_at = partial(self.batch_gradient, batch=batch)
+        now, then = self.loss.threads.map(gradient_at, [weights, earlier])
         return np.subtract(now, then, out=now)
 
     def batch_mistakes(self, weights: Floats, batch: int) -> tuple[float, Floats]:

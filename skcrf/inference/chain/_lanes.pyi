@@ -1,5 +1,6 @@
 from skcrf._data.sparse import CompressedRows
 from skcrf._utils.typing import Floats, Ints
+from skcrf.inference.chain import ExpectedCounts, Transitions
 
 def forward_backward(
     unary: Floats,
@@ -18,10 +19,8 @@ def forward_backward(
 def subtract_paths(
     unary: Floats,
     offsets: Ints,
-    pairs: Floats,
+    steps: Transitions,
     labels: Ints,
     weights: Floats,
-    log_partition: Floats,
-    nodes: Floats,
-    pair_counts: Floats,
+    counts: ExpectedCounts,
 ) -> None: ...

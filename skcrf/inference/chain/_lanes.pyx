@@ -16,7 +16,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from skcrf.inference._kernels cimport check_signals
-from skcrf.inference.chain._pointers cimport aligned, doubles, take
+from skcrf.inference.chain._pointers cimport aligned, doubles, place_in_row, take
 from skcrf.inference.chain._trellis cimport CsrMatrix, csr_matrix
 
 import numpy as np
@@ -103,11 +103,8 @@ def forward_backward(const floating[:, ::1] unary, const int64_t[::1] offsets,
     batch.nodes = &nodes[0, 0]
     batch.outer = &outer[0, 0, 0]
     batch.edge_counts = doubles(edge_counts)
-    if batch.edge_counts:
-        batch.edge_features = csr_matrix(edge_features.indptr, edge_features.indices,
-                                         edge_features.data)
-        batch.edge_weights = csr_matrix(edge_weights.indptr, edge_weights.indices,
-                                        edge_weights.data)
+    batch.edge_features = view_of(edge_features)
+    batch.edge_weights = view_of(edge_weights)
 
     # Lay out the work space. The arrays that must start as zeros come first.
     cdef Py_ssize_t n_slots = batch.n_steps * n_lanes
@@ -256,20 +253,51 @@ cdef int run_stage(int lanes, bint is_single, const Lanes *batch, int stage) exc
     return 0
 
 
-def subtract_paths(const floating[:, ::1] unary, const int64_t[::1] offsets,
-                   const double[:, ::1] pairs, const Py_ssize_t[::1] labels,
-                   const double[::1] weights, double[::1] log_partition, floating[:, ::1] nodes,
-                   double[:, ::1] pair_counts):
-    """Take each sequence's score along `labels` from its log Z, and that path from the counts."""
-    cdef Py_ssize_t i, t
+def subtract_paths(const floating[:, ::1] unary, const int64_t[::1] offsets, steps,
+                   const Py_ssize_t[::1] labels, const double[::1] weights, counts):
+    """Take each sequence's score along `labels` from its log Z, and that path from the counts.
+
+    `steps` is a `Transitions`, in whose tables the indices of each row are sorted. `counts` is an
+    `ExpectedCounts`, which is changed in place.
+    """
+    cdef Py_ssize_t i, t, e, pair, triple, place
+    cdef Py_ssize_t n = unary.shape[1]
     cdef double score
+    cdef double[::1] log_partition = counts.log_partition
+    cdef floating[:, ::1] nodes = counts.nodes
+    cdef const double *pairs = doubles(steps.pairs)
+    cdef const double *triples = doubles(steps.triples)
+    cdef double *pair_counts = doubles(counts.pairs)
+    cdef double *triple_counts = doubles(counts.triples)
+    cdef double *edge_counts = doubles(counts.tables)
+    cdef CsrMatrix features = view_of(steps.mixing)
+    cdef CsrMatrix tables = view_of(steps.tables and steps.tables.matrix)
     with nogil:
         for i in range(weights.shape[0]):
             score = 0
             for t in range(offsets[i], offsets[i + 1]):
                 score += unary[t, labels[t]]
                 nodes[t, labels[t]] -= <floating> weights[i]
-                if t > offsets[i]:
-                    score += pairs[labels[t - 1], labels[t]]
-                    pair_counts[labels[t - 1], labels[t]] -= weights[i]
+                if t == offsets[i]:
+                    continue
+                pair = labels[t - 1] * n + labels[t]
+                score += pairs[pair]
+                pair_counts[pair] -= weights[i]
+                if triples and t > offsets[i] + 1:
+                    triple = labels[t - 2] * n * n + pair
+                    score += triples[triple]
+                    triple_counts[triple] -= weights[i]
+                if not edge_counts:
+                    continue
+                for e in range(features.indptr[t], features.indptr[t + 1]):
+                    place = place_in_row(tables.indptr, tables.indices, features.indices[e], pair)
+                    if place >= 0:
+                        score += features.data[e] * tables.data[place]
+                        edge_counts[place] -= features.data[e] * weights[i]
             log_partition[i] -= score
+
+
+cdef CsrMatrix view_of(matrix) except *:
+    if matrix is None:
+        return CsrMatrix(NULL, NULL, NULL)
+    return csr_matrix(matrix.indptr, matrix.indices, matrix.data)

@@ -1,7 +1,8 @@
-"""From NumPy's arrays to the pointers that the kernels take."""
+"""From NumPy's arrays to the pointers that the kernels take, and to places in them."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
+from libc.stdint cimport int32_t, int64_t
 
 
 cdef inline void *address(array, Py_ssize_t item_size) except? NULL:
@@ -33,3 +34,17 @@ cdef inline floating *take(floating **free_space, Py_ssize_t n) noexcept nogil:
     """Return the next `n` numbers of a work space, and move `free_space` past them."""
     free_space[0] += n
     return free_space[0] - n
+
+
+cdef inline Py_ssize_t place_in_row(const int64_t *indptr, const int32_t *indices, Py_ssize_t row,
+                                    Py_ssize_t column) noexcept nogil:
+    """Return the place of an entry in compressed rows with sorted indices, or -1 if it has none."""
+    cdef Py_ssize_t half
+    cdef Py_ssize_t place = indptr[row]
+    cdef Py_ssize_t n_left = indptr[row + 1] - place
+    # This is a binary search, written to need no branch.
+    while n_left > 1:
+        half = n_left >> 1
+        place += half * (indices[place + half] <= column)
+        n_left -= half
+    return place if n_left > 0 and indices[place] == column else -1

@@ -100,20 +100,8 @@ def _try_lanes(
         return None
     outer *= tables
     pairs = outer.sum(axis=1) if has_pair_cells else outer[0]
-    triples = None if steps.triples is None else outer[:, :n].swapaxes(0, 1)
+    triples = None if steps.triples is None else outer[:, :n].swapaxes(0, 1).copy()
     return ExpectedCounts(log_z, nodes, pairs, triples, edges)
-
-
-def subtract_paths(
-    counts: ExpectedCounts,
-    unary: Floats,
-    offsets: Ints,
-    steps: Transitions,
-    labels: Ints,
-    weights: Floats,
-) -> None:
-    """Take from `counts`, in place, those of the path `labels`, but for triples and tables."""
-    _lanes.subtract_paths(unary, offsets, steps.pairs, labels, weights, *counts[:3])
 
 
 def exact_in_single(pairs: Floats) -> Floats:
