@@ -27,6 +27,7 @@ from skcrf._models.linear import LinearMap, Listed, Pattern, TokenFeatures
 from skcrf._models.weights import SparseRows
 from skcrf._utils.typing import Floats, Ints, Mask, Vector
 from skcrf.inference import chain
+from skcrf.inference.chain._lanes import subtract_paths
 from skcrf.inference.chain._training import exact_in_single
 
 # A block has about _BLOCK_CELLS tokens times labels, which fit in the cache. But it may grow eight
@@ -181,18 +182,18 @@ class Lattice(NamedTuple):
         """Forbid the cells where `allowed`, of shape (n_tokens, n_labels), is False."""
         return self._replace(unary=np.where(allowed, self.unary, -np.inf))
 
-    def flattened(self) -> "Lattice":
-        """Return a lattice of the same form, in which all scores are 0."""
+    def path_counts(self, labels: Ints, weights: Floats) -> chain.ExpectedCounts:
+        """Return the weighted counts along one path through each sequence."""
         steps = self.transitions
-        triples = None if steps.triples is None else np.zeros_like(steps.triples)
-        tables = None
-        if steps.tables is not None:
-            held = steps.tables.matrix
-            tables = chain.StepTables(
-                SparseRows(0 * held.data, held.indices, held.indptr, (held.shape[0], held.shape[1]))
-            )
-        flat = replace(steps, pairs=np.zeros_like(steps.pairs), triples=triples, tables=tables)
-        return Lattice(np.zeros_like(self.unary), self.offsets, flat)
+        counts = chain.ExpectedCounts(
+            log_partition=np.zeros(len(weights)),
+            nodes=np.zeros_like(self.unary),
+            pairs=np.zeros_like(steps.pairs),
+            triples=None if steps.triples is None else np.zeros_like(steps.triples),
+            tables=None if steps.tables is None else np.zeros_like(steps.tables.matrix.data),
+        )
+        subtract_paths(*self, labels, -weights, counts)
+        return counts
 
     def expected_hits(self) -> "Lattice":
         """Return the lattice in which a path scores its expected number of right labels.

@@ -26,7 +26,7 @@ from skcrf._models.chain.layout import (
 from skcrf._models.chain.task import ChainTask
 from skcrf._models.linear import is_nonzero
 from skcrf._models.threads import interruptible
-from skcrf._utils.typing import Floats, Ints, Mask
+from skcrf._utils.typing import Floats, Ints
 from skcrf.inference import chain
 from skcrf.inference.chain._lanes import subtract_paths
 from skcrf.inference.chain._training import counts_in_lanes
@@ -93,14 +93,13 @@ class Likelihood:
         return self.examples, np.float64
 
     def observed_counts(self) -> Floats:
-        """Return the counts along y, in the blocks where that is one path."""
+        """Return the counts along y, which must be one path."""
         task = self.task
         scorer = task.scorer(np.zeros(task.layout.size))
         observed = ChainGradient(task.layout)
         for block, codes, weights, _ in interruptible(self.examples):
-            if not task.has_many_paths(codes):
-                given = scorer.lattice(block).restricted(task.candidates[codes])
-                observed.add(block, chain.expected_counts(*given, weights=weights))
+            counts = scorer.lattice(block).path_counts(task.label_of_code[codes], weights)
+            observed.add(block, counts)
         return observed.total()
 
     def value_and_gradient(self, vector: Floats, blocks: slice = _ALL) -> tuple[float, Floats]:
@@ -132,10 +131,13 @@ class Likelihood:
         """Return each sequence's ``-log p(y)``, and the gradient of their weighted sum."""
         task = self.task
         counts = counts_in_lanes(*lattice, weights)
-        if task.has_many_paths(codes):
-            return less_given(counts, lattice, task.candidates.take(codes, axis=0), weights)
-        subtract_paths(*lattice, task.label_of_code.take(codes), weights, counts)
-        return counts
+        if not task.has_many_paths(codes):
+            subtract_paths(*lattice, task.label_of_code.take(codes), weights, counts)
+            return counts
+        allowed = task.candidates.take(codes, axis=0)
+        given = counts_in_lanes(*lattice.restricted(allowed), weights)
+        pairs = zip(counts, given, strict=True)
+        return counts._make(None if a is None or b is None else a - b for a, b in pairs)
 
     def curvature(self, vector: Floats) -> tuple[Floats, Floats]:
         """Sum ``x**2 * p * (1 - p)`` over tokens, as if they were independent."""
@@ -159,12 +161,3 @@ class Likelihood:
 
 def _suits_single(factors: Floats) -> bool:
     return bool(max(factors.max(), -factors.min()) < _LARGEST_FACTOR)
-
-
-def less_given(
-    counts: chain.ExpectedCounts, lattice: Lattice, allowed: Mask, weights: Floats
-) -> chain.ExpectedCounts:
-    """Subtract log Z, and its gradient, over the paths that keep to the allowed labels."""
-    given = counts_in_lanes(*lattice.restricted(allowed), weights)
-    pairs = zip(counts, given, strict=True)
-    return chain.ExpectedCounts._make(None if a is None or b is None else a - b for a, b in pairs)

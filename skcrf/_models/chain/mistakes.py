@@ -3,10 +3,11 @@
 import numpy as np
 
 from skcrf._models.chain.layout import ChainGradient
-from skcrf._models.chain.losses import ChainExamples, less_given
+from skcrf._models.chain.losses import ChainExamples
 from skcrf._models.chain.task import ChainTask
 from skcrf._utils.typing import Floats
 from skcrf.inference import chain
+from skcrf.inference.chain._lanes import subtract_paths
 
 
 def mistakes(
@@ -24,12 +25,11 @@ def mistakes(
     is_wrong = ~allowed[np.arange(len(codes)), predicted]
     gradient = ChainGradient(task.layout)
     if is_wrong.any():
-        one_hot = np.eye(task.layout.n_labels, dtype=bool)
+        truth = task.label_of_code[codes]
         if task.has_many_paths(codes):  # Aim at the best of the paths that agree with y.
-            allowed = one_hot[chain.viterbi(*lattice.restricted(allowed)).labels]
-        # The expected counts of a lattice with one path are that path's counts.
-        flat = lattice.flattened()
-        found = chain.expected_counts(*flat.restricted(one_hot[predicted]), weights=weights)
-        gradient.add(block, less_given(found, flat, allowed, weights))
+            truth = chain.viterbi(*lattice.restricted(allowed)).labels
+        counts = lattice.path_counts(predicted, weights)
+        subtract_paths(*lattice, truth, weights, counts)
+        gradient.add(block, counts)
     n_wrong = examples.token_weights @ is_wrong
     return float(n_wrong), task.hold_unused(gradient.total())
