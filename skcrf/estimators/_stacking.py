@@ -71,7 +71,11 @@ def _table(batch: SequenceBatch, scorer: TokenScores) -> TokenTable:
 
 
 def stacked_trainer(
-    specification: Specification, data: TrainingSet, scorer: TokenScores, groups: ArrayLike | None
+    specification: Specification,
+    data: TrainingSet,
+    *_: object,
+    scorer: TokenScores,
+    groups: ArrayLike | None,
 ) -> ScaleTrainer[StackedModel]:
     """Fit the `scorer`, and return the trainer of the chain on its held-out scores."""
     # Sequences of weight 0 stay as empty ones, because the user's folds and `groups` count them.

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from dataclasses import field
+from functools import partial
 from typing import Self
 
 from skcrf._models.chain.online import OnlineTrainer, check_online
@@ -16,14 +17,13 @@ from skcrf._models.chain.specification import (
 )
 from skcrf._models.chain.trainer import ChainTrainer
 from skcrf._models.crfsuite.export import exported, missing_keys_warning
-from skcrf._models.crfsuite.importing import ModelSource, imported_model, named_like
+from skcrf._models.crfsuite.importing import ModelSource, imported_model, read_like
 from skcrf._models.trainer import Fitted
-from skcrf._models.training_set import read_training_set
 from skcrf._utils.atomic import check_replaceable, replace_file
 from skcrf._utils.typing import Floats, Label, LabelSequences, SampleWeight, Seed, Sequences
 from skcrf.estimators._base import public_estimator
 from skcrf.estimators._chain import LinearChain
-from skcrf.estimators._fit import fitting
+from skcrf.estimators._fit import fit
 
 
 @public_estimator
@@ -196,13 +196,9 @@ class CRFClassifier(LinearChain):
             raise ValueError(
                 "X_val and y_val go together, and are used only with early_stopping=True."
             )
-        with fitting(self, specification, (X, y, sample_weight), validation) as fit:
-            X, y, sample_weight = fit.inputs
-            data = read_training_set(named_like(fit.earlier, X), y, sample_weight)
-            trainer = ChainTrainer(specification, data, fit.threads, fit.rng, validation)
-            # The trainer has all that it needs of the data, and the solver can use the memory.
-            del data
-            fit.solve(trainer)
+        read = partial(read_like, self._model_if_fitted if self.warm_start else None)
+        trainer = partial(ChainTrainer, validation=validation)
+        fit(self, specification, read, trainer, X, y, sample_weight, validation)
         return self
 
     def partial_fit(
@@ -233,13 +229,9 @@ class CRFClassifier(LinearChain):
         specification = ChainSpecification(**self.get_params(deep=False))
         overlays = Overlays.of(vars(self).get("_model"))
         check_online(specification, overlays)
-        bottom = next(iter(overlays.models), None)
-        with fitting(self, specification, (X, y, sample_weight), method="partial_fit") as fit:
-            X, y, sample_weight = fit.inputs
-            data = read_training_set(named_like(bottom, X), y, sample_weight)
-            trainer = OnlineTrainer(specification, data, fit.threads, fit.rng, overlays, classes)
-            del data  # The solver can use the memory.
-            fit.solve(trainer)
+        read = partial(read_like, next(iter(overlays.models), None))
+        trainer = partial(OnlineTrainer, overlays=overlays, declared=classes)
+        fit(self, specification, read, trainer, X, y, sample_weight, method="partial_fit")
         return self
 
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.model_selection import BaseCrossValidator, KFold, check_cv
@@ -16,6 +17,7 @@ from skcrf._models.chain.model import ChainModel
 from skcrf._models.chain.recording import in_pieces
 from skcrf._models.chain.search import SearchSpecification, SearchTrainer
 from skcrf._models.chain.specification import ClassWeight, Constraints, EdgeFeatures
+from skcrf._models.threads import Threads
 from skcrf._models.trainer import Fitted
 from skcrf._models.training_set import TrainingSet, read_all
 from skcrf._utils.checks import Rule, check_all, is_integer
@@ -23,7 +25,7 @@ from skcrf._utils.folds import PIECES_PER_FOLD, dealt_folds, group_splitter
 from skcrf._utils.typing import Floats, LabelSequences, SampleWeight, Sequences
 from skcrf.estimators._base import public_estimator
 from skcrf.estimators._chain import LinearChain
-from skcrf.estimators._fit import fitting
+from skcrf.estimators._fit import fit
 from skcrf.estimators.crf import CRFClassifier
 from skcrf.metrics import get_scorer
 
@@ -122,24 +124,34 @@ constraints, decode, class_weight, n_jobs
         scorer: Callable[..., float] = scoring if callable(scoring) else get_scorer(scoring)
         shared = self._parameters_but("c1s", "c2s", "cv", "scoring", "verbose")
 
-        def score(
-            fold: int, held: TrainingSet, fitted: Fitted[ChainModel], penalties: dict[str, float]
-        ) -> float:
-            crf = CRFClassifier(**(shared | penalties))._set_fitted(fitted)
-            held_metadata = fold_params(metadata, held.positions, len(data.batch))
-            value = scorer(crf, held.batch, held.labels.to_lists(), **held_metadata)
-            if not np.isfinite(value):
-                raise ValueError(f"scoring gave {value} at {penalties}, so none is best.")
-            if self.verbose:
-                print(f"fold {fold}, {penalties}: {value:.4f}", flush=True)
-            return value
-
-        with fitting(self, specification, (X, y, sample_weight)) as fit:
-            data = read_all(*fit.inputs)
+        def trainer(
+            specification: SearchSpecification,
+            data: TrainingSet,
+            threads: Threads,
+            rng: RandomState,
+        ) -> SearchTrainer:
             weights = {} if sample_weight is None else {"sample_weight": data.weights}
             metadata = self._routed_to_scorer(weights, groups, params)
+
+            def score(
+                fold: int,
+                held: TrainingSet,
+                fitted: Fitted[ChainModel],
+                penalties: dict[str, float],
+            ) -> float:
+                crf = CRFClassifier(**(shared | penalties))._set_fitted(fitted)
+                held_metadata = fold_params(metadata, held.positions, len(data.batch))
+                value = scorer(crf, held.batch, held.labels.to_lists(), **held_metadata)
+                if not np.isfinite(value):
+                    raise ValueError(f"scoring gave {value} at {penalties}, so none is best.")
+                if self.verbose:
+                    print(f"fold {fold}, {penalties}: {value:.4f}", flush=True)
+                return value
+
             folds = self._splits(data, groups)
-            fit.solve(SearchTrainer(specification, data, fit.threads, fit.rng, folds, score))
+            return SearchTrainer(specification, data, threads, rng, folds, score)
+
+        fit(self, specification, read_all, trainer, X, y, sample_weight)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:

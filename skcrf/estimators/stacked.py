@@ -1,6 +1,7 @@
 """A chain CRF whose node potentials come from any classifier."""
 
 from dataclasses import field
+from functools import partial
 from typing import ClassVar, Self
 
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from skcrf._utils.checks import Rule, check
 from skcrf._utils.typing import Floats, LabelSequences, SampleWeight, Sequences
 from skcrf.estimators._base import FittedAttribute, public_estimator
 from skcrf.estimators._chain import ChainLabeller
-from skcrf.estimators._fit import fitting
+from skcrf.estimators._fit import fit
 from skcrf.estimators._stacking import StackedModel, stacked_trainer
 from skcrf.features._transformers.token_scores import Folds, TokenScores
 
@@ -110,6 +111,6 @@ class StackedCRFClassifier(ChainLabeller[StackedModel]):
         # The weights are so few that a close optimum costs little beside the classifier.
         specification = Specification(c2=self.c2, tol=1e-7)
         scorer = TokenScores(clone(self.classifier), cv=self.cv)
-        with fitting(self, specification, (X, y, sample_weight)) as fit:
-            fit.solve(stacked_trainer(specification, read_all(*fit.inputs), scorer, groups))
+        trainer = partial(stacked_trainer, scorer=scorer, groups=groups)
+        fit(self, specification, read_all, trainer, X, y, sample_weight)
         return self

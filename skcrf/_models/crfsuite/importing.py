@@ -8,7 +8,8 @@ import numpy as np
 
 from skcrf._models.chain.model import ChainModel
 from skcrf._models.crfsuite.reading import read_model
-from skcrf._utils.typing import Sequences
+from skcrf._models.training_set import TrainingSet, read_training_set
+from skcrf._utils.typing import LabelSequences, SampleWeight, Sequences
 from skcrf.features._vectorizing import AttributeVocabulary, SequenceBatch
 
 
@@ -52,9 +53,11 @@ def _path(source: str | os.PathLike[str] | Peer) -> str:
     return os.fspath(path)
 
 
-def named_like(earlier: ChainModel | None, X: Sequences) -> Sequences:
-    """Return `X`, with CRFsuite's names for its features if the `earlier` model has those."""
+def read_like(
+    earlier: ChainModel | None, X: Sequences, y: LabelSequences, sample_weight: SampleWeight
+) -> TrainingSet:
+    """Read a training set, with CRFsuite's names for features if the `earlier` model has those."""
     is_imported = earlier is not None and isinstance(earlier.vocabulary, AttributeVocabulary)
     if is_imported and not isinstance(X, SequenceBatch):
-        return AttributeVocabulary.learn(X)
-    return X
+        X = AttributeVocabulary.learn(X)
+    return read_training_set(X, y, sample_weight)
