@@ -4,7 +4,7 @@ It must start quickly, so what only some files need is imported when such a file
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -307,13 +307,7 @@ def _transform(saved: SavedEstimator) -> Transform:
         from skcrf.features._words.featurizer import FittedFeaturizer
 
         _fitted(saved, "n_columns_")
-        featurizer = FittedFeaturizer.from_state(saved.state)
-
-        def transform(X: Iterable[Iterable[str]]) -> Sequences:
-            features = featurizer.featurize(X)
-            return features if isinstance(X, Iterator) else list(features)
-
-        return transform
+        return FittedFeaturizer.from_state(saved.state).featurize
     if saved.kind == "SequenceVectorizer":
         vocabulary = Vocabulary.from_state(_fitted(saved, "vocabulary"))
         return partial(encode, vocabulary=vocabulary, notes_unseen=True)
