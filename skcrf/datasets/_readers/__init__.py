@@ -10,7 +10,7 @@ The exports of annotation tools hold raw text instead. Their reading starts in `
 import re
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple, TypeVar, overload
 
 from skcrf._data.labels import _Unknown
@@ -146,10 +146,11 @@ def _drop_empty_columns(rows: Rows) -> None:
             rows[number] = "\t".join(cell for i, cell in cells if cell or i not in empty)
 
 
-def words_of(rows: Rows, id_column: int) -> Rows:
-    """Leave out CoNLL-U's multiword ranges and empty nodes."""
+def drop_non_words(rows: Rows, id_column: int) -> None:
+    """Delete CoNLL-U's multiword ranges and empty nodes."""
     is_no_word = re.compile(r"[^\t]*\t" * id_column + r"\d+[-.]\d+(?:\t|$)").match
-    return {number: row for number, row in rows.items() if not is_no_word(row)}
+    for number in list(compress(rows, map(is_no_word, rows.values()))):
+        del rows[number]
 
 
 def tabulated(text: Text, rows: Rows, ends: list[int], width: int) -> Corpus:

@@ -14,11 +14,11 @@ from skcrf.datasets._readers import (
     Rows,
     TextToken,
     checked_table,
+    drop_non_words,
     find_rows,
     listed,
     sure_rows,
     tabulated,
-    words_of,
 )
 from skcrf.datasets._readers.columns import columns_of
 from skcrf.datasets._readers.comments import (
@@ -167,7 +167,7 @@ def parse_conll(text: Text, like: Corpus | None = None, *, trusted: bool) -> Cor
     if width == 10:  # It may be CoNLL-U, whose ranges and empty nodes are no tokens.
         ids = {number: row.partition("\t")[0] for number, row in rows.items()}
         if has_conllu_ids(tabulated(text, ids, ends, 1)):
-            rows = words_of(rows, 0)
+            drop_non_words(rows, 0)
     corpus = checked_table(text, rows, ends, width, f"other rows have {width}")
     return corpus._replace(separator=separator, header=header)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from skcrf._data.labels import ANY
 from skcrf._utils.collector import collector_paused
@@ -12,9 +12,9 @@ from skcrf.datasets._readers import (
     TextLabel,
     TextToken,
     checked_table,
+    drop_non_words,
     find_rows,
     listed,
-    words_of,
     zipped,
 )
 from skcrf.datasets._readers.columns import type_of
@@ -72,7 +72,7 @@ def parse_conllu(text: Text, like: Corpus | None = None) -> Corpus:
 
     rows, ends, separator = find_rows(text, is_comment, like)
     if "id" in names:
-        rows = words_of(rows, names.index("id"))
+        drop_non_words(rows, names.index("id"))
     rule = f"CoNLL-U has 10 (for other columns, use {spell(format='conll')})"
     rule = f"{len(names)} are declared" if declared else rule
     corpus = checked_table(text, rows, ends, len(names), rule)
@@ -82,14 +82,16 @@ def parse_conllu(text: Text, like: Corpus | None = None) -> Corpus:
 
 
 def _check_ids(corpus: Corpus, ids: list[str]) -> None:
-    for start, stop in pairwise(corpus.cuts):
-        for expected, found in enumerate(ids[start:stop], start=1):
-            if found != str(expected):
-                raise corpus.text.error(
-                    corpus.numbers[start + expected - 1],
-                    f"found the ID {found!r} where {expected} belongs. Number each sentence's "
-                    "words from 1, and put a blank line between sentences.",
-                )
+    lengths = [stop - start for start, stop in pairwise(corpus.cuts)]
+    numerals = [str(number + 1) for number in range(max(lengths, default=0))]
+    expected = chain.from_iterable(numerals[:length] for length in lengths)
+    for number, found, right in zip(corpus.numbers, ids, expected, strict=True):
+        if found != right:
+            raise corpus.text.error(
+                number,
+                f"found the ID {found!r} where {right} belongs. Number each sentence's words "
+                "from 1, and put a blank line between sentences.",
+            )
 
 
 def column_and_key(corpus: Corpus, name: str) -> tuple[str, str]:
