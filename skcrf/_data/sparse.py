@@ -31,17 +31,15 @@ def is_sparse(value: object) -> TypeGuard[SparseMatrix]:
 
 def check_sparse(matrix: object, name: str) -> None:
     """Refuse a sparse matrix, which the error calls `name`, if it is damaged. Pass all else."""
-    if damage := sparse_damage(matrix):
+    if is_sparse(matrix) and (damage := damage_as(matrix.format, matrix)):
         raise ValueError(f"{name} {damage}")
 
 
-def sparse_damage(matrix: object) -> str | None:
-    """Return the end of a sentence that says what is wrong with a sparse matrix, if anything."""
-    return damage_as(matrix.format, matrix) if is_sparse(matrix) else None
-
-
 def damage_as(form: str, matrix: SparseMatrix) -> str | None:
-    """Like `sparse_damage`, for any object that should have the parts of SciPy's format `form`."""
+    """Return the end of a sentence that says what is wrong with a matrix, if anything.
+
+    It may be any object that should have the parts of SciPy's format `form`.
+    """
     try:  # A part may be any object at all.
         _check_parts(form, matrix)
     except (TypeError, ValueError, AttributeError, OverflowError) as error:

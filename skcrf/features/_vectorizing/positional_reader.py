@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skcrf._data.ragged import offsets_of
-from skcrf._data.sparse import is_sparse, sparse_damage
+from skcrf._data.sparse import damage_as, is_sparse
 from skcrf._utils.typing import Floats, Ints
 from skcrf.features._vectorizing.batch import (
     GrowingFloats,
@@ -112,7 +112,7 @@ def _fill_gaps(dense: Floats, means: Floats | None) -> Ints | None:
 
 def _canonical(matrix: "sparray", takes_gaps: bool) -> "csr_array":
     """Return a checked copy of a sparse matrix, with no repeats and no zeros."""
-    if damage := sparse_damage(matrix):
+    if damage := damage_as(matrix.format, matrix):
         raise BadInput(ValueError, damage)
     check_dtype(matrix.dtype)
     matrix = matrix.copy().tocsr().astype(np.float64, copy=False)
