@@ -172,6 +172,20 @@ def test_a_scaler_may_come_before_the_imputer():
     assert features(step, X) == {"w=a": [1, 0, 0], "t": [0.25, 0.625, 1]}
 
 
+@pytest.mark.parametrize("skipped", ["passthrough", None])
+@pytest.mark.parametrize(
+    "acting",
+    [
+        SimpleImputer(),
+        SimpleImputer(strategy="most_frequent"),
+        make_column_transformer((SimpleImputer(), ["t"]), (OneHotEncoder(), ["w"])),
+    ],
+)
+def test_a_step_that_a_search_switches_off_changes_nothing(skipped, acting):
+    X = [[{"t": 1.0, "w": "a"}, {"t": np.nan, "w": "b"}, {"t": 4.0, "w": "a"}]]
+    assert features(PerToken(make_pipeline(skipped, acting)), X) == features(PerToken(acting), X)
+
+
 def test_an_imputer_gets_gaps_as_its_own_marker():
     step = PerToken(SimpleImputer(missing_values=-999)).fit([[{"t": 2}, {"t": -999}, {"t": 4}]])
     assert step.transform([[{}, {"t": None}, {"t": -999}]]) == [[{"t": 3}] * 3]

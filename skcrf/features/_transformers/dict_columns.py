@@ -38,7 +38,7 @@ def columns_for(transformer: BaseEstimator, rows: TokenRows) -> Leaves | None:
         return _choose_leaves(rows, takes_all=True) if _are_dicts(rows) else None
     if _imputer_of(transformer) is None:
         return None
-    if _are_dicts(rows) or (not _imputes_strings(transformer) and _is_mixed_frame(rows)):
+    if _are_dicts(rows) or (_is_mixed_frame(rows) and not _imputes_strings(_first(transformer))):
         return _choose_leaves(_as_dicts(rows), takes_all=False)
     return None
 
@@ -79,22 +79,25 @@ def from_table(
     return output
 
 
-def _first_step(transformer: BaseEstimator) -> BaseEstimator:
-    return flat_steps(transformer, with_skipped=True)[0]
+def _first(transformer: BaseEstimator) -> BaseEstimator:
+    """Return the first step that acts, if there is one."""
+    return next(iter(flat_steps(transformer)), transformer)
 
 
 def _selects_columns(transformer: BaseEstimator) -> bool:
     """Whether it starts with a ColumnTransformer, or with the like of another library."""
-    return hasattr(_first_step(transformer), "remainder")
+    return hasattr(_first(transformer), "remainder")
 
 
 def _imputes_strings(transformer: BaseEstimator) -> bool:
-    return getattr(_first_step(transformer), "strategy", None) in ("most_frequent", "constant")
+    # A skipped step counts as the first here, since saved models read their frames by this rule.
+    first = flat_steps(transformer, with_skipped=True)[0]
+    return getattr(first, "strategy", None) in ("most_frequent", "constant")
 
 
 def _imputer_of(transformer: BaseEstimator) -> BaseEstimator | None:
     """Return the imputer, if there is one and nothing but scalers comes before it."""
-    for step in flat_steps(transformer, with_skipped=True):
+    for step in flat_steps(transformer):
         # The imputers have no public base class.
         if any(base.__module__.startswith("sklearn.impute") for base in type(step).__mro__):
             return step
