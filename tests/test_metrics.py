@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import seqeval.metrics
 import seqeval.scheme
+import sklearn.exceptions
 import sklearn.metrics
 from numpy.testing import assert_allclose
 
@@ -288,3 +289,20 @@ def test_bad_label_lists(labels):
 def test_a_label_of_another_type_is_refused_after_one_that_equals_it(twin):
     with pytest.raises(TypeError, match=r"y_true\[1\]\[1\]"):
         metrics.flat_accuracy_score([[1, 0], [1, twin]], [[1, 0], [1, 1]])
+
+
+@pytest.mark.parametrize("name", ["f1_score", "classification_report"])
+@pytest.mark.parametrize(("kind", "absent"), [("flat", "B-C"), ("entity", "C")])
+def test_an_undefined_score_warns_at_the_callers_line(kind, absent, name):
+    score = partial(getattr(metrics, f"{kind}_{name}"), labels=[absent], zero_division="warn")
+    options = {"average": "macro"} if name == "f1_score" else {}
+    with pytest.warns(sklearn.exceptions.UndefinedMetricWarning) as caught:
+        score(TRUE, PREDICTED, **options)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_spans_take_one_weight_for_each_text():
+    spans = [[(0, 3, "A"), (5, 8, "A")]]
+    with pytest.raises(ValueError, match=r"Give one weight\.$"):
+        metrics.entity_f1_score(spans, spans, sample_weight=[[1, 2]])
+    assert metrics.entity_f1_score(spans, spans, sample_weight=[2]) == 1

@@ -301,9 +301,10 @@ def read_weights(sample_weight: Iterable[object], lengths: list[int]) -> list[Fl
                 f"{name} must be a number or a list of numbers, found {entry!r:.80}."
             ) from None
         if weight.shape not in [(), (length,)]:
+            per_label = f", or one per label, of which it has {length}" if length > 1 else ""
             raise ValueError(
-                f"{name} has the shape {weight.shape} but its sequence has {length} labels. "
-                "Give one weight, or one per label."
+                f"{name} has the shape {weight.shape}, which does not fit its sequence. "
+                f"Give one weight{per_label}."
             )
         if not np.all((weight >= 0) & (weight <= 1e30)):
             raise ValueError(

@@ -1,6 +1,5 @@
 """Spans of characters as users give them, and the tags that stand for them."""
 
-import warnings
 from collections.abc import Collection, Iterable, Iterator
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ from skcrf._data.tags import SCHEMES, STRICT_SCHEMES
 from skcrf._text.layers import in_layers
 from skcrf._text.tokenizer import TokenizedText, trimmed
 from skcrf._utils.typing import Label
+from skcrf._utils.warning import warn
 
 GivenSpans: TypeAlias = Iterable[Iterable[GivenSpan]]
 Tags: TypeAlias = list[object]  # For each token of a text, this has a tag, a set of tags or ANY.
@@ -117,7 +117,7 @@ def as_tags(
                     learned = text.text[text.starts[first] : text.stops[last]]
                     changed.append(f"{example} learned as {learned!r:.60}")
     if changed or lost:
-        warnings.warn(_describe_misfits(changed, lost, sum(map(len, spans))), stacklevel=3)
+        warn(_describe_misfits(changed, lost, sum(map(len, spans))))
     if scheme == "bio" and any(span.type is ANY for own in spans for span in own):
         for by_text in tags:
             _close_spans(by_text, {"O"}.union(*by_text) - {ANY})

@@ -6,7 +6,6 @@ type only as the string that its tags spell, such as "7" in "B-7".
 """
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from itertools import chain, zip_longest
@@ -31,6 +30,7 @@ from skcrf._text.tagged import TaggedText, TaggedTexts
 from skcrf._text.tokenizer import TOKENIZER, Offsets, TokenizedText, Tokenizer, tokenize
 from skcrf._utils.checks import FLAG, check
 from skcrf._utils.typing import Floats, Label, LabelSequences, Sequences, State
+from skcrf._utils.warning import warn
 
 if TYPE_CHECKING:
     from skcrf._text.pipeline import Labeller
@@ -187,10 +187,9 @@ class TextModel(NamedTuple):
             return self.types if self.at_most_once else []
         # This is no error, because a fold of a cross-validation may lack a type.
         if unknown := [kind for kind in self.at_most_once if kind not in self.types]:
-            warnings.warn(
+            warn(
                 f"at_most_once names {unknown!r:.200}, but the training spans had only the types "
                 f"{self.types!r:.200}.",
-                stacklevel=4,  # the caller of `SpanTagger` or `Tagger`
             )
         return list(self.at_most_once)
 

@@ -1,6 +1,5 @@
 """Raw texts into ``skcrf tag``, and their spans out in the form that an annotation tool imports."""
 
-import warnings
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from skcrf._text.tagged import TaggedText
 from skcrf._text.tokenizer import Offsets
 from skcrf._utils.files import Text, read_text, spell
 from skcrf._utils.typing import Floats, Label
+from skcrf._utils.warning import warn
 from skcrf.cli._input import (
     CONLLU_ENDINGS,
     called,
@@ -82,10 +82,9 @@ def _tagged(
             found = model.predict_spans(texts, fixed)
         yield inputs, found
     if unmet:
-        warnings.warn(
+        warn(
             f"{len(unmet):,} text(s) of {options.known} are not among those that were tagged, such "
             f"as {min(unmet)!r:.80}. Known spans count only for exactly the same text.",
-            stacklevel=1,
         )
 
 

@@ -9,9 +9,7 @@ The estimator gets its new model in the last step. After a failure or an interru
 its earlier one.
 """
 
-import inspect
 import time
-import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TypeVar
@@ -24,6 +22,7 @@ from sklearn.utils import check_random_state
 from skcrf._models.specification import Specification
 from skcrf._models.threads import Threads, serial_blas
 from skcrf._models.trainer import Model, Run, Trainer
+from skcrf._utils.warning import warn
 from skcrf.estimators._base import Estimator
 from skcrf.estimators._callbacks import Task, root_task
 
@@ -89,7 +88,7 @@ def fit(
                     task.end(run.fitted)
             fitted = trainer.finish(run)
         if fitted.warning:
-            warn_unconverged(fitted.warning)
+            warn(fitted.warning, ConvergenceWarning)
         root.end(lambda: fitted)
     estimator._set_fitted(fitted)
 
@@ -120,17 +119,8 @@ def _warn_short_of_optimum(name: str, run: Run[Model], specification: Specificat
             "Compress the features whose values span many powers of ten, as with np.arcsinh, "
             "in new data too."
         )
-    warn_unconverged(
+    warn(
         f"{name} stopped {cause}, before it was known to be within "
-        f"tol={specification.tol:g} of the optimum. {remedy}"
+        f"tol={specification.tol:g} of the optimum. {remedy}",
+        ConvergenceWarning,
     )
-
-
-def warn_unconverged(message: str) -> None:
-    """Raise a ConvergenceWarning that points at the user's call, the first outside skcrf."""
-    level = 1
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("skcrf."):
-        level += 1
-        frame = frame.f_back
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)

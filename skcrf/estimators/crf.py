@@ -1,7 +1,6 @@
 """The linear-chain conditional random field."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import field
 from functools import partial
@@ -21,6 +20,7 @@ from skcrf._models.crfsuite.importing import ModelSource, imported_model, read_l
 from skcrf._models.trainer import Fitted
 from skcrf._utils.atomic import check_replaceable, replace_file
 from skcrf._utils.typing import Floats, Label, LabelSequences, SampleWeight, Seed, Sequences
+from skcrf._utils.warning import warn
 from skcrf.estimators._base import public_estimator
 from skcrf.estimators._chain import LinearChain
 from skcrf.estimators._fit import fit
@@ -288,5 +288,5 @@ class CRFClassifier(LinearChain):
         name = os.fspath(path)
         check_replaceable(name)
         if warning := missing_keys_warning(self._fitted):
-            warnings.warn(warning, stacklevel=2)
+            warn(warning)
         replace_file(name, content)

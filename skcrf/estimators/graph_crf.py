@@ -1,11 +1,11 @@
 """The conditional random field on any graph."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 from skcrf._data.graph import Graph
 from skcrf._data.labels import read_labels
@@ -17,8 +17,9 @@ from skcrf._models.graph.trainer import GraphTrainer
 from skcrf._models.graph.training_set import read_graph_set
 from skcrf._utils.checks import FLAG, check
 from skcrf._utils.typing import Floats, Ints, Label, LabelSequences, SampleWeight
+from skcrf._utils.warning import warn
 from skcrf.estimators._base import Estimator, FittedAttribute, public_estimator
-from skcrf.estimators._fit import fit, warn_unconverged
+from skcrf.estimators._fit import fit
 from skcrf.inference import FactorGraph, InferenceWarning
 
 Answer = TypeVar("Answer")
@@ -268,24 +269,22 @@ class GraphCRFClassifier(Estimator[GraphModel]):
         query = GraphQuery(self._fitted, specification, X, known)
         answer = question(query)
         if query.too_wide:
-            warnings.warn(
+            warn(
                 "The model was trained with exact inference, for which "
                 f"{name_graphs(query.too_wide)} is too wide. The answer is tree-reweighted "
                 "instead, and may be far off. Fit with inference='trw' for weights that suit such "
                 "graphs.",
                 InferenceWarning,
-                stacklevel=3,
             )
         if query.unproven:
-            warnings.warn(
+            warn(
                 f"Neither exact inference nor graph cuts suit {name_graphs(query.unproven)}. The "
                 "joint labelling comes from a local search, so a better one may exist. For a "
                 "longer search, which may prove its answer, take "
                 "model.classes_[model.factor_graph(x).map().to_array()], and give map any known "
                 "labels as its evidence.",
                 InferenceWarning,
-                stacklevel=3,
             )
         if warning := specification.warning(query.unconverged):
-            warn_unconverged(warning)
+            warn(warning, ConvergenceWarning)
         return answer, query.offsets

@@ -3,13 +3,13 @@
 They are computed here because importing scikit-learn takes longer than scoring most corpora.
 """
 
-import warnings
 from typing import Literal
 
 import numpy as np
 
 from skcrf._utils.checks import Rule, check, one_of
 from skcrf._utils.typing import Floats, Ints
+from skcrf._utils.warning import warn
 
 Score = float | Floats  # an array if `average` is None
 ZeroDivision = Literal["warn"] | float
@@ -42,10 +42,9 @@ def f_score(
     if zero_division == "warn" and not divisors.all():
         from sklearn.exceptions import UndefinedMetricWarning
 
-        warnings.warn(
+        warn(
             f"{_UNDEFINED.get(beta, _UNDEFINED[1])}. Pass zero_division to choose the value.",
             UndefinedMetricWarning,
-            stacklevel=3,
         )
     scores = np.full(len(divisors), 0 if zero_division == "warn" else zero_division, float)
     np.divide((of_precision + of_recall) * correct, divisors, out=scores, where=divisors > 0)

@@ -137,7 +137,8 @@ class Likelihood:
         allowed = task.candidates.take(codes, axis=0)
         given = counts_in_lanes(*lattice.restricted(allowed), weights)
         pairs = zip(counts, given, strict=True)
-        return counts._make(None if a is None or b is None else a - b for a, b in pairs)
+        differences = [None if a is None or b is None else a - b for a, b in pairs]
+        return chain.ExpectedCounts._make(differences)
 
     def curvature(self, vector: Floats) -> tuple[Floats, Floats]:
         """Sum ``x**2 * p * (1 - p)`` over tokens, as if they were independent."""

@@ -6,7 +6,6 @@ pairs of labels that are neighbours. On request all other pairs are candidates t
 a weight if its values add up to at least `min_freq`.
 """
 
-import warnings
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -22,6 +21,7 @@ from skcrf._models.summary import Summary
 from skcrf._models.threads import Threads
 from skcrf._models.training_set import TrainingSet
 from skcrf._utils.typing import Floats, Mask
+from skcrf._utils.warning import warn
 from skcrf.features._vectorizing import SequenceBatch
 
 
@@ -51,11 +51,10 @@ class WeightRule(NamedTuple):
         too_low = sums < self.min_freq
         if too_low.nnz and self.min_freq == 0:
             [name] = data.batch.vocabulary.names(too_low.indices[:1])
-            warnings.warn(
+            warn(
                 f"As in CRFsuite, {name!r} and any other attribute gets no weight for a label with "
                 "which its values add up to less than 0. To learn those weights too, set min_freq, "
                 "or a Trainer's 'feature.minfreq', to float('-inf').",
-                stacklevel=2,
             )
         if self.all_possible_states:
             check_weights_fit(np.prod(sums.shape), "Set all_possible_states=False.")

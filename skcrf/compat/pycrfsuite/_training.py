@@ -15,6 +15,7 @@ from skcrf._models.crfsuite.training import CRFsuiteTrainer, WeightRule
 from skcrf._models.threads import serial_blas
 from skcrf._models.training_set import TrainingSet, check_sizes
 from skcrf._utils.typing import State
+from skcrf._utils.warning import warn
 from skcrf.compat.pycrfsuite._examples import Examples
 from skcrf.compat.pycrfsuite._logparser import TrainLogParser, holdout_scores
 from skcrf.compat.pycrfsuite._parameters import UNLIMITED, WEIGHT_RULE, Value
@@ -86,11 +87,12 @@ def train(
 
 
 def _warn_of_stall() -> None:
-    from skcrf.estimators._fit import warn_unconverged
+    from sklearn.exceptions import ConvergenceWarning
 
-    warn_unconverged(
+    warn(
         "Training stopped short of the optimum, where rounding left it no way down. Compress the "
-        "features whose values span many powers of ten, as with np.arcsinh, in new data too."
+        "features whose values span many powers of ten, as with np.arcsinh, in new data too.",
+        ConvergenceWarning,
     )
 
 

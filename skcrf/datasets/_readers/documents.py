@@ -1,6 +1,5 @@
 """What the reader of each annotation tool gives: documents, and a report of faults."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from types import NoneType
 from typing import NamedTuple, cast
 
 from skcrf._utils.checks import is_number
+from skcrf._utils.warning import warn
 
 Record = dict[str, object]  # an object of JSON
 Records = list[tuple[str, Record]]  # each after its place: the file and line, as errors give them
@@ -94,10 +94,8 @@ class Report:
             )
         if self.first_error:
             raise ValueError(self.first_error)
-        # A stacklevel of 4 points past this method, `read_export` and `read_annotations`, at the
-        # user's own call.
         for message, places in self.warnings.items():
-            warnings.warn(message.format(len(places), places[0]), stacklevel=4)
+            warn(message.format(len(places), places[0]))
 
 
 def name_of(record: Record) -> Name | None:

@@ -5,7 +5,6 @@ import codecs
 import gzip
 import hashlib
 import lzma
-import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skcrf._utils.unicode import normalized
+from skcrf._utils.warning import warn
 from skcrf.features._embeddings._means import mean_rows
 
 Vectors: TypeAlias = NDArray[np.float32]  # a row for each word, of NaN if it has no vector
@@ -162,10 +162,9 @@ def _parse(lines: Iterable[bytes], path: Path) -> tuple[list[str], Vectors]:
     if not words:
         raise ValueError("it holds no vectors")
     if cut_lines:
-        warnings.warn(
+        warn(
             f"{path}: line {cut_lines[0]}: a word is not UTF-8 ({len(cut_lines):,} in all). Such "
             "words are left out.",
-            stacklevel=2,
         )
     return words, np.frombuffer(numbers, np.float32).reshape(len(words), -1)
 

@@ -1,6 +1,5 @@
 """What factor graphs and Bayesian networks share: their factors, their evidence, and queries."""
 
-import warnings
 from array import array
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeVar
@@ -9,6 +8,7 @@ import numpy as np
 
 from skcrf._saving.state import VersionedState
 from skcrf._utils.typing import Floats, Ints, State
+from skcrf._utils.warning import warn
 from skcrf.inference.factor_graph import graph_cut, methods, queries
 from skcrf.inference.factor_graph.arguments import check_is_list, refuse_masked, state_number
 from skcrf.inference.factor_graph.results import (
@@ -220,5 +220,5 @@ class GraphicalModel(VersionedState):
 def warned(answer: Answer) -> Answer:
     """Give an answer's caveat as a warning, at the line that called the public query."""
     if answer.diagnostics.caveat:
-        warnings.warn(answer.diagnostics.caveat, InferenceWarning, stacklevel=3)
+        warn(answer.diagnostics.caveat, InferenceWarning)
     return answer
