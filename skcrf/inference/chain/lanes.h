@@ -164,6 +164,7 @@ INLINE void ISA(forward_step)(const Lanes *batch, ptrdiff_t t) {
     vec *alpha = (vec *)batch->alpha + t * batch->stride;
     vec *emission = (vec *)batch->emission + t * batch->stride;
     const ptrdiff_t n_cells = batch->n_cells;
+    const ptrdiff_t n_states = batch->n_states;
     /* Without edge features, all histories share the emission of a label. */
     const ptrdiff_t n_scores = batch->edge_counts ? n_cells : n;
     vec *scores = batch->row;
@@ -189,12 +190,13 @@ INLINE void ISA(forward_step)(const Lanes *batch, ptrdiff_t t) {
         emission[s] = factor;
         values[s] = WHERE(follows > 0, arriving[s] * previous_inverse, opens) * factor;
     }
-    for (ptrdiff_t s = n_cells - 1; s >= batch->n_states; s--) values[s - n] += values[s];
 
     vec sum = splat(0);
-    for (ptrdiff_t s = 0; s < batch->n_states; s++) {
-        alpha[s] = values[s];
-        sum += values[s];
+    for (ptrdiff_t s = 0; s < n_states; s++) {
+        vec state = values[s];
+        for (ptrdiff_t cell = s + n_states; cell < n_cells; cell += n) state += values[cell];
+        alpha[s] = state;
+        sum += state;
     }
     ((vec *)batch->shift)[t] = shift;
     inverse[t] = 1 / sum;
@@ -231,8 +233,11 @@ INLINE void ISA(backward_step)(const Lanes *batch, ptrdiff_t t) {
         message[s] = emission[s] * beta[s];
         emission[s] = message[s] * edge_scale;
     }
-    for (ptrdiff_t s = 0; s < batch->n_states; s++) row[s] = alpha[s] * beta[s] * weight;
-    for (ptrdiff_t s = batch->n_states - 1; s >= n; s--) row[s - n] += row[s];
+    for (ptrdiff_t j = 0; j < n; j++) {
+        vec node = alpha[j] * beta[j];
+        for (ptrdiff_t s = j + n; s < batch->n_states; s += n) node += alpha[s] * beta[s];
+        row[j] = node * weight;
+    }
     ((vec *)batch->beta_sum)[t] = beta_sum;
     ISA(write_rows)(batch->nodes, row, batch->token + t * LANES, n);
 }
