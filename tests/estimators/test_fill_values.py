@@ -272,6 +272,27 @@ def test_clipping_a_real_reading_restores_the_accuracy():
     assert CRFClassifier().fit(list(X), y).score(list(new), truth) > best - 0.01
 
 
+@pytest.mark.parametrize("remedy", ["clip", "impute"])
+def test_the_advice_restores_a_column_that_a_scaler_has_squeezed(remedy):
+    (X, y), (new, truth) = readings(), readings(seed=5)
+    best = CRFClassifier().fit(list(X), y).score(list(new), truth)
+    if remedy == "clip":  # These are real readings, which lie where the high ones were.
+        X[..., 1][(y == 1) & (X[..., 1] > 4.3)] = 65535
+    else:
+        X[::3, 0, 1] = 65535
+    scaler = PerToken(MinMaxScaler()).fit(list(X))
+    X, new = (np.stack(list(scaler.transform(list(values)))) for values in (X, new))
+    with pytest.raises(ValueError, match="standardize the column afterwards") as refusal:
+        CRFClassifier().fit(list(X), y)
+    low, high = map(float, re.search(r"between (\S+) and (\S+)\. ", str(refusal.value)).groups())
+    assert high - low < 1
+
+    column = X[..., 1]
+    column[column > 2 * high] = high if remedy == "clip" else np.nan
+    steps = PerToken(SimpleImputer()), PerToken(StandardScaler()), CRFClassifier()
+    assert make_pipeline(*steps).fit(list(X), y).score(list(new), truth) > best - 0.01
+
+
 ORDINARY = {
     "flag": lambda rng, n: 1e6 * (rng.random(n) < 0.02),
     "flag that is mostly on": lambda rng, n: 1 + 1e6 * (rng.random(n) < 0.98),

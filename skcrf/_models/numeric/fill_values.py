@@ -75,7 +75,8 @@ class FillValue(NamedTuple):
             f"{place} has {found} for the feature {name!r}, whose ordinary values lie between "
             f"{self.low:.12g} and {self.high:.12g}. A value so far out would keep the model from "
             f"using the feature. If it is a fill value for a missing reading, {imputation}. If it "
-            "is a real reading, clip the column to that range. Treat new data in the same way."
+            "is a real reading, clip the column to that range. Either way, standardize the column "
+            "afterwards if that range is less than 1 wide. Treat new data in the same way."
         )
 
 
