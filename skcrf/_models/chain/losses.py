@@ -35,7 +35,6 @@ from skcrf.inference.chain._training import counts_in_lanes
 _FEWEST_CELLS = 2**15
 # With inputs and weights up to this size, a score in single precision still has five decimals.
 _LARGEST_FACTOR = 2**7
-_ALL = slice(None)
 
 
 class ChainExamples(NamedTuple):
@@ -102,12 +101,20 @@ class Likelihood:
             observed.add(block, counts)
         return observed.total()
 
-    def value_and_gradient(self, vector: Floats, blocks: slice = _ALL) -> tuple[float, Floats]:
-        """Return the sum over these of the blocks."""
-        chosen, dtype = self._precision_at(vector)
+    def value_and_gradient(self, vector: Floats) -> tuple[float, Floats]:
+        return self._sum(vector, *self._precision_at(vector))
+
+    def block_gradient(self, vector: Floats, index: int, in_double: bool = False) -> Floats:
+        """Return the gradient of the block with this index."""
+        blocks, dtype = (self.examples, np.float64) if in_double else self._precision_at(vector)
+        return self._sum(vector, [blocks[index]], dtype)[1]
+
+    def _sum(
+        self, vector: Floats, blocks: list[ChainExamples], dtype: DTypeLike
+    ) -> tuple[float, Floats]:
         scorer = self.task.scorer(vector, dtype)
         gradient = ChainGradient(self.task.layout, dtype)
-        values = [self._add_block(one, scorer, gradient) for one in interruptible(chosen[blocks])]
+        values = [self._add_block(one, scorer, gradient) for one in interruptible(blocks)]
         return sum(values), self.task.hold_unused(gradient.total())
 
     def _add_block(

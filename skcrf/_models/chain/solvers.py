@@ -104,10 +104,12 @@ class ChainSolver:
 
     def batch_gradient(self, weights: Floats, batch: int) -> Floats:
         shard, index = self._batches[batch]
-        return shard.value_and_gradient(weights, slice(index, index + 1))[1]
+        return shard.block_gradient(weights, index)
 
     def batch_change(self, weights: Floats, earlier: Floats, batch: int) -> Floats:
-        gradient_at = partial(self.batch_gradient, batch=batch)
+        shard, index = self._batches[batch]
+        # The two nearly cancel, and single precision would save no time on so small a block.
+        gradient_at = partial(shard.block_gradient, index=index, in_double=True)
         now, then = self.loss.threads.map(gradient_at, [weights, earlier])
         return np.subtract(now, then, out=now)
 
