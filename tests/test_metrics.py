@@ -306,3 +306,22 @@ def test_spans_take_one_weight_for_each_text():
     with pytest.raises(ValueError, match=r"Give one weight\.$"):
         metrics.entity_f1_score(spans, spans, sample_weight=[[1, 2]])
     assert metrics.entity_f1_score(spans, spans, sample_weight=[2]) == 1
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_a_prediction_is_one_label(score):
+    with pytest.raises(ValueError, match=r"y_pred\[1\]\[0\] is skcrf.ANY"):
+        score([["O"], ["O"]], [["O"], [ANY]])
+
+
+def test_span_tags_are_no_runs_even_in_different_sequences():
+    y = [["B-A"], ["I-A"]]
+    with pytest.raises(ValueError, match="leave out runs=True"):
+        metrics.entity_f1_score(y, y, runs=True)
+
+
+def test_scores_take_more_labels_than_a_model_can_have():
+    lemmas = [[f"w{i}" for i in range(50_000)]]
+    guesses = [lemmas[0][:40_000] + ["w0"] * 10_000]
+    assert metrics.flat_accuracy_score(lemmas, guesses) == 0.8
+    assert metrics.flat_recall_score(lemmas, guesses, average="macro") == pytest.approx(0.8)

@@ -173,8 +173,9 @@ class Labels(NamedTuple):
 class LabelReader:
     """Reads labels one sequence at a time, and keeps four bytes for each."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, most_labels: float = MAX_LABELS) -> None:
         self._name = name
+        self._most_labels = most_labels
         self._advice = wrapping_advice(name)
         self._code_of: dict[object, int] = {}  # in the order of the codes
         self._types: set[type] = set()  # of the entries that were checked, other than sets
@@ -220,7 +221,7 @@ class LabelReader:
             value = ANY if label is ANY else self._plain(label, place)
             self._types.add(type(label))
         self._named.update(members(value))
-        if len(self._named) > MAX_LABELS:
+        if len(self._named) > self._most_labels:
             raise ValueError(
                 f"{self._name} has more than {MAX_LABELS:,} distinct labels, which is the limit; "
                 f"{place} is {label!r:.80}. Were words passed in the place of their labels?"
@@ -255,10 +256,13 @@ class LabelReader:
 
 
 def read_labels(
-    y: Iterable[Iterable[object]], name: str = "y", offsets: Ints | None = None
+    y: Iterable[Iterable[object]],
+    name: str = "y",
+    offsets: Ints | None = None,
+    most_labels: float = MAX_LABELS,
 ) -> Labels:
     """Read a list of label lists, which errors call `name`. `offsets` are those of X, if given."""
-    reader = LabelReader(name)
+    reader = LabelReader(name, most_labels)
     for labels in iter_sequences(y, name):
         reader.read(labels)
     found = reader.finish()

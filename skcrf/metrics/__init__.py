@@ -5,13 +5,13 @@ right. Flat scores by label refuse sets. Entity scores leave out the entities th
 leaves in doubt.
 """
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from skcrf._data.labels import ANY, read_weights
+from skcrf._data.labels import Labels, members, read_weights
 from skcrf._utils.checks import NOT_NEGATIVE, check
-from skcrf._utils.typing import Label, LabelSequences, SampleWeight
+from skcrf._utils.typing import Label, LabelSequences, Mask, SampleWeight
 from skcrf.metrics._entities import Annotations, compare
 from skcrf.metrics._errors import (
     EntityError,
@@ -19,7 +19,7 @@ from skcrf.metrics._errors import (
     entity_errors,
     flat_confusion_matrix,
 )
-from skcrf.metrics._pairs import Pairs, aligned, check_counted, known_tokens, token_pairs
+from skcrf.metrics._pairs import aligned, as_lists, check_counted, known_tokens, token_pairs
 from skcrf.metrics._reports import (
     entity_classification_report,
     flat_classification_report,
@@ -60,9 +60,9 @@ def flat_accuracy_score(
     sample_weight : list of n_sequences numbers or lists of numbers, default=None
         A weight per sequence, or per token.
     """
-    true, predicted, weights = known_tokens(*aligned(y_true, y_pred), sample_weight)
-    is_right = [a == b or _agrees(a, b) for a, b in zip(true, predicted, strict=True)]
-    return float(np.average(is_right, weights=weights))
+    true, predicted = aligned(*as_lists(y_true, y_pred))
+    is_known, weights = known_tokens(true, sample_weight)
+    return float(np.average(_agrees(true, predicted)[is_known], weights=weights))
 
 
 def sequence_accuracy_score(
@@ -72,19 +72,30 @@ def sequence_accuracy_score(
 
     The parameters are as in `flat_accuracy_score`. A sequence weighs the mean of its tokens.
     """
-    true, predicted = aligned(y_true, y_pred)
-    is_right = [a == b or all(map(_agrees, a, b)) for a, b in zip(true, predicted, strict=True)]
+    true, predicted = aligned(*as_lists(y_true, y_pred))
+    lengths = np.diff(true.offsets)
+    sequence_of = np.arange(len(lengths)).repeat(lengths)
+    n_wrong = np.bincount(sequence_of, ~_agrees(true, predicted), len(lengths))
+    n_known = np.bincount(sequence_of, ~true.is_free[true.codes], len(lengths))
     # A sequence is left out if it has tokens, and all their labels are unknown.
-    weights = np.array([not row or any(label is not ANY for label in row) for row in true], float)
+    weights = np.where(lengths, n_known > 0, 1.0)
     if sample_weight is not None:
-        given = read_weights(sample_weight, list(map(len, true)))
+        given = read_weights(sample_weight, lengths.tolist())
         weights *= [weight.sum() / max(weight.size, 1) for weight in given]
     check_counted(weights)
-    return float(np.average(is_right, weights=weights))
+    return float(np.average(n_wrong == 0, weights=weights))
 
 
-def _agrees(true: object, predicted: Label) -> bool:
-    return true is ANY or true == predicted or (isinstance(true, Set) and predicted in true)
+def _agrees(true: Labels, predicted: Labels) -> Mask:
+    """Return whether each token's true entry allows the predicted label."""
+    code_of = {label: code for code, label in enumerate(predicted.values)}
+    right_codes = np.array([code_of.get(value, -1) for value in true.values])
+    agrees = true.is_free[true.codes] | (right_codes[true.codes] == predicted.codes)
+    is_set = ~(true.is_exact | true.is_free)
+    for token in np.flatnonzero(is_set[true.codes]):
+        guess = predicted.values[predicted.codes[token]]
+        agrees[token] = guess in members(true.values[true.codes[token]])
+    return agrees
 
 
 def _named(score: Metric, name: str, meaning: str) -> Metric:
@@ -122,8 +133,16 @@ def _flat(metric: str, meaning: str, beta: float) -> Metric:
         score : float, or ndarray of shape (n_labels,) if `average` is None
             In the order of `labels`, or else sorted by label.
         """
-        pairs = token_pairs(y_true, y_pred, sample_weight, labels)
-        return _flat_score(pairs, beta, average, zero_division, pos_label)
+        return flat_fbeta_score(
+            y_true,
+            y_pred,
+            beta,
+            labels=labels,
+            pos_label=pos_label,
+            average=average,
+            sample_weight=sample_weight,
+            zero_division=zero_division,
+        )
 
     return _named(score, f"flat_{metric}", meaning)
 
@@ -200,16 +219,6 @@ def flat_fbeta_score(
     if beta != np.inf:
         check("beta", beta, NOT_NEGATIVE)
     pairs = token_pairs(y_true, y_pred, sample_weight, labels)
-    return _flat_score(pairs, beta, average, zero_division, pos_label)
-
-
-def _flat_score(
-    pairs: Pairs,
-    beta: float,
-    average: str | None,
-    zero_division: ZeroDivision,
-    pos_label: Label | None,
-) -> Score:
     if average != "binary":
         return f_score(pairs.tallies(), beta, average, zero_division)
     # The signatures cannot default to 1: a scorer would then look for it among `classes_`.

@@ -1,14 +1,13 @@
 """Read the entities of an entity metric's arguments, from tags or from spans with offsets."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import suppress
-from itertools import chain, filterfalse
+from itertools import chain, compress, count
 from typing import cast
 
 import numpy as np
 
-from skcrf._data.labels import ANY, as_list, check_spellings, plain, read_weights
-from skcrf._data.ragged import iter_sequences
+from skcrf._data.labels import ANY, Labels, as_list, check_spellings, plain, read_weights
+from skcrf._data.ragged import iter_sequences, split
 from skcrf._data.spans import (
     Chunk,
     Found,
@@ -19,7 +18,6 @@ from skcrf._data.spans import (
     judged,
 )
 from skcrf._data.tags import (
-    OUTSIDE,
     Tag,
     are_span_tags,
     check_all_typed,
@@ -33,7 +31,7 @@ from skcrf._text.tagged import TaggedText
 from skcrf._utils.collector import collector_paused
 from skcrf._utils.typing import Label, PartialLabel, SampleWeight
 from skcrf.metrics._matching import Comparison, Entity, match_entities
-from skcrf.metrics._pairs import LabelLists, as_lists, check_counted, checked_entries
+from skcrf.metrics._pairs import aligned, as_lists, check_counted
 
 Annotations = Iterable[Iterable[PartialLabel | GivenSpan]]  # tags, or spans
 Sides = tuple[list[Entity], list[Entity]]  # the true entities, and the predicted ones
@@ -73,7 +71,7 @@ def compare(
             _chunks(true, texts, "y_true"), _chunks(predicted, texts, "y_pred")
         )
     else:
-        entities = _from_tags(cast(LabelLists, true), cast(LabelLists, predicted), strict, runs)
+        entities = _from_tags(*aligned(true, predicted), strict, runs)
     types = {entity.type for entity in chain(*entities)}
     if has_offsets:
         if len({isinstance(kind, str) for kind in types}) > 1:
@@ -128,36 +126,27 @@ def _chunks(y: list[list[object]], texts: Sequence[object], name: str) -> Iterat
         yield chunks
 
 
-def _from_tags(true: LabelLists, predicted: LabelLists, strict: str | None, runs: bool) -> Sides:
+def _from_tags(true: Labels, predicted: Labels, strict: str | None, runs: bool) -> Sides:
     """Return the true and the predicted entities, except where unknown labels leave doubt."""
-    entries, guessed = checked_entries(true, predicted)
-    has_partial = any(map(is_partial, entries))
-    known = set(filterfalse(is_partial, entries))
-    seen = known.union(guessed)
-    # Each label is parsed once. If that fails, each sequence is parsed alone, to name the place.
-    tag_of: dict[Label, Tag] = {}
-    with suppress(ValueError):
-        tags = parse_tags(seen, scheme=strict, runs=runs)
-        tag_of = dict(zip(seen, tags, strict=True)) | {"O": OUTSIDE}
-
-    def parsed(labels: list[Label], name: str) -> list[Tag]:
-        return [tag_of[own] for own in labels] if tag_of else parse_tags(labels, name, strict, runs)
-
+    check_counted(true.is_exact)
+    rows = zip(
+        _parsed(true, strict, runs),
+        _parsed(predicted, strict, runs),
+        split((~true.is_exact[true.codes]).tolist(), true.offsets),
+        strict=True,
+    )
     true_entities: list[Entity] = []
     predicted_entities: list[Entity] = []
-    for index, (labels, guesses) in enumerate(zip(true, predicted, strict=True)):
-        unknown = set()
-        if has_partial:
-            unknown = {position for position, label in enumerate(labels) if is_partial(label)}
-            labels = ["O" if is_partial(label) else label for label in labels]
-        tags = parsed(labels, f"y_true[{index}]")
+    for index, (tags, guesses, are_unknown) in enumerate(rows):
+        unknown = set(compress(count(), are_unknown))
         entities = _entities(index, tags, strict, tags, unknown)
         true_entities += entities
-        if guesses != labels:  # A good model gets most sequences right.
-            entities = _entities(index, parsed(guesses, f"y_pred[{index}]"), strict, tags, unknown)
+        if guesses != tags:  # A good model gets most sequences right.
+            entities = _entities(index, guesses, strict, tags, unknown)
         predicted_entities += entities
-    check_counted(len(known))
     if not runs:
+        known = set(compress(true.values, true.is_exact))
+        seen = known.union(predicted.values)
         name = "y_true, with y_pred,"
         check_all_typed(seen, name)
         # Letters may be plain labels. One alone may be all that a small fold shows of a scheme.
@@ -165,6 +154,18 @@ def _from_tags(true: LabelLists, predicted: LabelLists, strict: str | None, runs
         if are_letters and not (strict or are_span_tags(known) or are_span_tags(seen)):
             raise plain_labels_error(name, seen)
     return true_entities, predicted_entities
+
+
+def _parsed(y: Labels, strict: str | None, runs: bool) -> list[list[Tag]]:
+    """Return the tags of each sequence, in which an unknown label is outside all spans."""
+    labels = ["O" if is_partial(entry) else entry for entry in y.values]
+    try:
+        tags = parse_tags(labels, y.name, strict, runs)
+    except ValueError:  # Each sequence is then parsed alone, to name the place.
+        for index, own in enumerate(y._replace(values=labels).to_lists()):
+            parse_tags(own, f"{y.name}[{index}]", strict, runs)
+        raise
+    return split(np.fromiter(tags, object)[y.codes].tolist(), y.offsets)
 
 
 def _entities(

@@ -1,30 +1,25 @@
 """Check true and predicted sequences against each other, and pair their tokens."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import chain, compress
-from typing import NamedTuple, cast
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skcrf._data._label_codes import label_codes
 from skcrf._data.labels import (
-    ANY,
-    Item,
+    Labels,
     as_list,
     check_spellings,
-    is_label,
     kind_of,
     per_token,
     read_labels,
     read_weights,
 )
-from skcrf._data.ragged import iter_sequences, wrapping_advice
-from skcrf._data.tags import is_partial
-from skcrf._utils.typing import Floats, Ints, Label, SampleWeight
+from skcrf._data.ragged import iter_sequences, locate, wrapping_advice
+from skcrf._utils.typing import Floats, Ints, Label, Mask, SampleWeight
 
 Unchecked = Iterable[Iterable[object]]  # y_true or y_pred, as the user gave it
-LabelLists = list[list[Label]]  # The true ones may also hold ANY and sets.
 
 
 class Pairs(NamedTuple):
@@ -101,27 +96,29 @@ def token_pairs(
     labels: Iterable[Label] | None,
 ) -> Pairs:
     """Return a pair for each token whose true label is known."""
-    true, predicted = aligned(y_true, y_pred)
-    if any(isinstance(entry, Set) for entry in _distinct(true)):
-        place = next(place for place, label in _places("y_true", true) if isinstance(label, Set))
-        raise ValueError(
-            f"{place}, but scores by label need to know which label was missed. Put skcrf.ANY "
-            "there to leave the token out, or use flat_accuracy_score."
-        )
-    return coded(*known_tokens(true, predicted, sample_weight), labels)
+    true, predicted = aligned(*as_lists(y_true, y_pred))
+    _refuse_entries(
+        true,
+        ~(true.is_exact | true.is_free),
+        "scores by label need to know which label was missed. Put skcrf.ANY there to leave the "
+        "token out, or use flat_accuracy_score.",
+    )
+    is_known, weights = known_tokens(true, sample_weight)
+    true_labels, guesses = (
+        np.array(side.values, object)[side.codes[is_known]].tolist() for side in (true, predicted)
+    )
+    return coded(true_labels, guesses, weights, labels)
 
 
-def known_tokens(
-    true: LabelLists, predicted: LabelLists, sample_weight: SampleWeight
-) -> tuple[list[Label], list[Label], Floats | None]:
-    """Flatten the labels and their weights, without the tokens whose true label is ANY."""
-    is_known = [label is not ANY for label in chain(*true)]
-    weights = None
-    if sample_weight is not None:
-        lengths = list(map(len, true))
-        weights = per_token(read_weights(sample_weight, lengths), lengths)[is_known]
-        check_counted(weights)
-    return [*compress(chain(*true), is_known)], [*compress(chain(*predicted), is_known)], weights
+def known_tokens(true: Labels, sample_weight: SampleWeight) -> tuple[Mask, Floats | None]:
+    """Return whether each token's true label is other than ANY, and the weights of those."""
+    is_known = ~true.is_free[true.codes]
+    if sample_weight is None:
+        return is_known, None
+    lengths = np.diff(true.offsets).tolist()
+    weights = per_token(read_weights(sample_weight, lengths), lengths)[is_known]
+    check_counted(weights)
+    return is_known, weights
 
 
 def check_counted(weights: ArrayLike) -> None:
@@ -146,72 +143,32 @@ def _lists(y: Unchecked, name: str) -> list[list[object]]:
     return [as_list(row, f"{name}[{i}]", advice) for i, row in enumerate(iter_sequences(y, name))]
 
 
-def aligned(y_true: Unchecked, y_pred: Unchecked) -> tuple[LabelLists, LabelLists]:
-    """Return the two as lists of labels, of one shape and one type, and with some label known."""
-    true, predicted = as_lists(y_true, y_pred)
-    checked_entries(true, predicted)
-    return cast(LabelLists, true), cast(LabelLists, predicted)
-
-
-def checked_entries(
-    true: list[list[Item]], predicted: list[list[Item]]
-) -> tuple[list[Item], list[Item]]:
-    """Make the checks of `aligned`, and return the entries of each side, with few repeats."""
-    for index, (labels, guesses) in enumerate(zip(true, predicted, strict=True)):
+def aligned(y_true: list[list[object]], y_pred: list[list[object]]) -> tuple[Labels, Labels]:
+    """Read the two, which must have one shape and one type of label, and some label known."""
+    for index, (labels, guesses) in enumerate(zip(y_true, y_pred, strict=True)):
         if len(labels) != len(guesses):
             raise ValueError(
                 f"y_true[{index}] has {len(labels)} labels but y_pred[{index}] has {len(guesses)}. "
                 "Give both the same sequences, in the same order."
             )
-    if not any(true):
-        raise ValueError("y_true has no tokens, so there is nothing to score.")
-    entries = _distinct(true)
-    guessed = _distinct(predicted)
-    if any(map(is_partial, entries)):
-        named = read_labels(true, "y_true").classes()  # This checks the sets and their members.
-        check_counted(len(named))
-        _check_labels([*named, *guessed], [named], predicted)
-    else:
-        _check_labels(entries + guessed, true, predicted)
-    return entries, guessed
+    # Unlike a model, a score needs no table of all pairs of labels.
+    true = read_labels(y_true, "y_true", most_labels=np.inf)
+    predicted = read_labels(y_pred, "y_pred", most_labels=np.inf)
+    classes = true.classes()
+    check_counted(len(classes))
+    _refuse_entries(predicted, ~predicted.is_exact, "a prediction is a str, an int or a bool.")
+    if type(predicted.values[0]) is not type(classes[0]):
+        raise TypeError(
+            f"y_pred starts with {predicted.values[0]!r:.80}, but y_true has labels such as "
+            f"{classes[0]!r:.80}. Use one type."
+        )
+    check_spellings(classes + predicted.values)
+    return true, predicted
 
 
-def _check_labels(entries: Sequence[object], true: Unchecked, predicted: Unchecked) -> None:
-    """Refuse `entries` that are not labels of one type, or that differ only in white space."""
-    kinds = {kind_of(type(entry)) for entry in entries}
-    if len(kinds) > 1 or None in kinds:  # Only now is it worth looking for the place.
-        for place, label in chain(_places("y_true", true), _places("y_pred", predicted)):
-            kind = kind_of(type(label))
-            if kind is None:
-                raise TypeError(f"{place}. To be scored, a label must be a str, an int or a bool.")
-            if kind is not kind_of(type(entries[0])):
-                raise TypeError(f"{place}, but y_true starts with {entries[0]!r}. Use one type.")
-    check_spellings(entries)
-
-
-def _distinct(y: Iterable[list[Item]]) -> list[Item]:
-    """Return the entries of lists in order, with every value and every type but few repeats.
-
-    Testing these is far quicker than testing all. A set would not do, since ``True == 1 == 1.0``.
-    """
-    entries: list[Item] = []
-    seen: dict[object, int] = {}
-    types = set()
-
-    def note(entry: Item, _: int) -> int:
-        entries.append(entry)
-        if is_label(entry) or entry is ANY:  # Anything else may have no hash.
-            seen[entry] = 0
-            types.add(type(entry))
-        return 0
-
-    for row in y:
-        label_codes(row, seen, types, note)
-    return entries
-
-
-def _places(name: str, y: Unchecked) -> Iterator[tuple[str, object]]:
-    """Yield each label, after the words with which an error shows it."""
-    for index, labels in enumerate(y):
-        for position, label in enumerate(labels):
-            yield f"{name}[{index}][{position}] is {label!r:.80}", label
+def _refuse_entries(y: Labels, is_wrong: Mask, reason: str) -> None:
+    """Refuse the first token whose entry is wrong. The mask has an item for each of `y.values`."""
+    if is_wrong.any():
+        token = int(is_wrong[y.codes].argmax())
+        entry = y.values[y.codes[token]]
+        raise ValueError(f"{y.name}{locate(token, y.offsets)} is {entry!r:.80}, but {reason}")
