@@ -10,7 +10,7 @@ The exports of annotation tools hold raw text instead. Their reading starts in `
 import re
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress, pairwise
+from itertools import compress, pairwise, repeat
 from typing import NamedTuple, TypeVar, overload
 
 from skcrf._data.labels import _Unknown
@@ -163,15 +163,15 @@ def tabulated(text: Text, rows: Rows, ends: list[int], width: int) -> Corpus:
 
 def checked_table(text: Text, rows: Rows, ends: list[int], width: int, rule: str) -> Corpus:
     """Split the rows, unless one has not `width` cells, as `rule` demands, or has an empty one."""
-    for number, row in rows.items():
-        if row.count("\t") + 1 == width:
-            continue
+    n_tabs = list(map(str.count, rows.values(), repeat("\t")))
+    for number in compress(rows, [own + 1 != width for own in n_tabs]):
+        row = rows[number]
         # Trailing blanks were stripped. A space after the last tab is a token, though, if the row
         # lacks a cell without it, and so it is put back.
         cells = [cell.replace(_INNER_TAB, "\t") for cell in row.split("\t")]
         unstripped = text.lines[number - 1].split("\t")
         if not (len(cells) + 1 == len(unstripped) == width and not unstripped[-1].strip(" ")):
-            if len({other.count("\t") for other in rows.values()}) > _MOST_WIDTHS:
+            if len(set(n_tabs)) > _MOST_WIDTHS:
                 rule += ". If the lines are raw texts, they need a model trained on annotations"
             raise text.error(
                 number,

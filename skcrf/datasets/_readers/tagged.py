@@ -1,6 +1,6 @@
 """Tagged text, which has a sentence on each line, and each token written as ``word/TAG``."""
 
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 
 from skcrf._utils.checks import Rule, check
 from skcrf._utils.collector import collector_paused
@@ -48,7 +48,7 @@ def parse_tagged(text: Text, separator: str, like: Corpus | None = None) -> Corp
     }
     # A token is cut as often as the median token holds the separator, its first character aside.
     # Slashes are common in words, so for them the tenth percentile counts.
-    counts = sorted(token.count(separator, 1) for token in chain(*lines.values())) or [1]
+    counts = sorted(map(str.count, chain(*lines.values()), repeat(separator), repeat(1))) or [1]
     usual = counts[(len(counts) - 1) // (10 if separator == "/" else 2)]
     n_cuts = like.width - 1 if like else max(usual, 1)
     numbers = [number for number, tokens in lines.items() for _ in tokens]
