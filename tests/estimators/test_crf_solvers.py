@@ -154,3 +154,17 @@ def test_early_stopping_refusals(early_stopping, validation, message):
         CRFClassifier(early_stopping=early_stopping).fit(
             [[["a"], ["b"]]], [["A", "B"]], **validation
         )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd", "cg", "perceptron", "iterative-scaling"])
+@pytest.mark.parametrize("value", [True, 2.5])
+def test_an_edge_feature_may_be_absent_from_whole_blocks(solver, value):
+    rng = np.random.default_rng(0)
+    y = rng.integers(8, size=(3000, 10))
+    X = [[{"word": str(word)} for word in words] for words in y + rng.integers(3, size=y.shape)]
+    for tokens, labels in zip(X[:20], y, strict=False):
+        tokens[3]["comma"] = value
+        labels[2:4] = 0, 1
+    crf = CRFClassifier(edge_features=["comma"], solver=solver, max_iter=3, random_state=0)
+    assert crf.fit(X, y).edge_features_["comma", 0, 1] > 0

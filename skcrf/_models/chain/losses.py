@@ -168,4 +168,4 @@ class Likelihood:
 
 
 def _suits_single(factors: Floats) -> bool:
-    return bool(max(factors.max(), -factors.min()) < _LARGEST_FACTOR)
+    return bool(max(factors.max(initial=0), -factors.min(initial=0)) < _LARGEST_FACTOR)
