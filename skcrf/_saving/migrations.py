@@ -72,6 +72,15 @@ def _per_token_from_1(state: State) -> None:
     state.setdefault("_columns", "unconverted")
 
 
+def _per_token_from_2(state: State) -> None:
+    """It saw no imputer behind a step that was switched off. Later ones have this key."""
+    first = state.get("transformer_")
+    while isinstance(steps := getattr(first, "steps", None), list | tuple):
+        _, first = steps[0]
+    strategy = getattr(first, "strategy", None)
+    state.setdefault("_fills_strings", strategy in ("most_frequent", "constant"))
+
+
 def _embeddings_from_2(state: State) -> None:
     """A tagger needs the vectors that it was trained on, though some of those were wrong."""
     if "mean_" in state:
@@ -107,6 +116,7 @@ _MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
     (1, "PerToken"): _per_token_from_1,
     (1, "TokenFeaturizer"): _featurizer_from_1,
     (2, "FactorGraph"): _factor_graph_from_2,
+    (2, "PerToken"): _per_token_from_2,
     (2, "SpanTagger"): _span_tagger_from_2,
     (2, "TokenEmbeddings"): _embeddings_from_2,
     (2, "TokenFeaturizer"): _featurizer_from_2,

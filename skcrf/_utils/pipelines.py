@@ -5,17 +5,14 @@ from typing import TypeVar
 Step = TypeVar("Step")
 
 
-def flat_steps(estimator: Step, *, with_skipped: bool = False) -> list[Step]:
+def flat_steps(estimator: Step) -> list[Step]:
     """Return the steps of a Pipeline and of those within it, or else `estimator` alone.
 
-    The steps "passthrough" and None do nothing, and are listed only `with_skipped`.
+    The steps "passthrough" and None do nothing, and are left out.
     """
     steps = getattr(estimator, "steps", None)
     if not isinstance(steps, list | tuple):  # Another estimator may have a number of steps.
         return [estimator]
     return [
-        inner
-        for _, step in steps
-        if with_skipped or not isinstance(step, str | None)
-        for inner in flat_steps(step, with_skipped=with_skipped)
+        inner for _, step in steps if not isinstance(step, str | None) for inner in flat_steps(step)
     ]

@@ -186,6 +186,27 @@ def test_a_step_that_a_search_switches_off_changes_nothing(skipped, acting):
     assert features(PerToken(make_pipeline(skipped, acting)), X) == features(PerToken(acting), X)
 
 
+@pytest.mark.parametrize(
+    "column", [pd.Categorical([7, 8, None, 7]), pd.array(["7", "8", None, "7"], "string")]
+)
+def test_an_imputer_behind_such_a_step_keeps_a_frames_categories(column):
+    step = PerToken(make_pipeline("passthrough", SimpleImputer(strategy="most_frequent")))
+    X = [pd.DataFrame({"k": column})]
+    assert features(step, X) == {"k=7": [1, 0, 1, 1], "k=8": [0, 1, 0, 0]}
+
+
+@pytest.mark.parametrize("before", [[], ["passthrough"]])
+def test_a_pickle_of_the_second_version_sees_only_an_imputer_that_comes_first(before):
+    X = [pd.DataFrame({"k": pd.Categorical([7, 8, 7])})]
+    step = PerToken(make_pipeline(*before, SimpleImputer(strategy="most_frequent")))
+    step.fit(X)
+    if before:  # The imputer then got the frame as it was.
+        step.transformer_.fit(X[0])
+    del step._fills_strings
+    [output] = pickle.loads(pickle.dumps(step)).transform(X)
+    assert np.ravel(output).tolist() == ([7, 8, 7] if before else ["7", "8", "7"])
+
+
 def test_an_imputer_gets_gaps_as_its_own_marker():
     step = PerToken(SimpleImputer(missing_values=-999)).fit([[{"t": 2}, {"t": -999}, {"t": 4}]])
     assert step.transform([[{}, {"t": None}, {"t": -999}]]) == [[{"t": 3}] * 3]

@@ -38,15 +38,17 @@ def columns_for(transformer: BaseEstimator, rows: TokenRows) -> Leaves | None:
         return _choose_leaves(rows, takes_all=True) if _are_dicts(rows) else None
     if _imputer_of(transformer) is None:
         return None
-    if _are_dicts(rows) or (_is_mixed_frame(rows) and not _imputes_strings(_first(transformer))):
+    if _are_dicts(rows) or (not imputes_strings(transformer) and _is_mixed_frame(rows)):
         return _choose_leaves(_as_dicts(rows), takes_all=False)
     return None
 
 
-def to_table(transformer: BaseEstimator, rows: TokenRows, columns: Leaves | None) -> TokenRows:
-    """Return the transformer's input, given the `columns` that training chose."""
+def to_table(
+    transformer: BaseEstimator, rows: TokenRows, columns: Leaves | None, fills_strings: bool
+) -> TokenRows:
+    """Return the transformer's input. Training found the `columns`, and `fills_strings`."""
     if columns is None:
-        if hasattr(rows, "iloc") and _imputes_strings(transformer) and _is_mixed_frame(rows):
+        if hasattr(rows, "iloc") and fills_strings and _is_mixed_frame(rows):
             # The imputer would take categories for numbers, and cannot compare the NA of pandas.
             return _pandas_frame(_values_by_label(rows).items())
         return rows
@@ -65,7 +67,11 @@ def to_table(transformer: BaseEstimator, rows: TokenRows, columns: Leaves | None
 
 
 def from_table(
-    transformer: BaseEstimator, rows: TokenRows, columns: Leaves | None, output: TokenRows
+    transformer: BaseEstimator,
+    rows: TokenRows,
+    columns: Leaves | None,
+    fills_strings: bool,
+    output: TokenRows,
 ) -> TokenRows:
     """Return the transformer's `output` for `rows` in a form that the estimators read."""
     if columns is not None and not _selects_columns(transformer):
@@ -74,7 +80,7 @@ def from_table(
     if had_names and isinstance(output, np.ndarray) and output.dtype == object and output.ndim == 2:
         are_strings = [issubclass(kind, str) for kind in set(map(type, output.flat))]
         # A row of strings alone is a list of features, unless it comes from an imputer.
-        if any(are_strings) and (not all(are_strings) or _imputes_strings(transformer)):
+        if any(are_strings) and (not all(are_strings) or fills_strings):
             return _with_column_names(transformer, rows, output)
     return output
 
@@ -89,10 +95,9 @@ def _selects_columns(transformer: BaseEstimator) -> bool:
     return hasattr(_first(transformer), "remainder")
 
 
-def _imputes_strings(transformer: BaseEstimator) -> bool:
-    # A skipped step counts as the first here, since saved models read their frames by this rule.
-    first = flat_steps(transformer, with_skipped=True)[0]
-    return getattr(first, "strategy", None) in ("most_frequent", "constant")
+def imputes_strings(transformer: BaseEstimator) -> bool:
+    """Whether it starts with an imputer that takes strings too."""
+    return getattr(_first(transformer), "strategy", None) in ("most_frequent", "constant")
 
 
 def _imputer_of(transformer: BaseEstimator) -> BaseEstimator | None:

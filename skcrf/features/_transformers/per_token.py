@@ -12,7 +12,13 @@ from skcrf._data.graph import Graph
 from skcrf._saving.migrations import migrate
 from skcrf._utils.exports import public
 from skcrf._utils.typing import Ints, State
-from skcrf.features._transformers.dict_columns import Leaves, columns_for, from_table, to_table
+from skcrf.features._transformers.dict_columns import (
+    Leaves,
+    columns_for,
+    from_table,
+    imputes_strings,
+    to_table,
+)
 from skcrf.features._transformers.token_table import (
     Samples,
     TableTransformer,
@@ -54,6 +60,7 @@ class PerToken(TableTransformer):
     """
 
     _columns: Leaves | Literal["unconverted"] | None  # from `columns_for`, or from a migration
+    _fills_strings: bool  # from `imputes_strings`, or likewise
 
     def __init__(self, transformer: BaseEstimator) -> None:
         self.transformer = transformer
@@ -91,8 +98,9 @@ class PerToken(TableTransformer):
             return table.rebuild([])
         if self._columns == "unconverted":
             return table.rebuild(transformer.transform(table.rows))
-        output = transformer.transform(to_table(transformer, table.rows, self._columns))
-        return table.rebuild(from_table(transformer, table.rows, self._columns, output))
+        conversion = transformer, table.rows, self._columns, self._fills_strings
+        output = transformer.transform(to_table(*conversion))
+        return table.rebuild(from_table(*conversion, output))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Return the transformer's names for its columns, of shape (n_features_out,)."""
@@ -119,18 +127,21 @@ class PerToken(TableTransformer):
         transformer = clone(self.transformer)
         given = TokenTable.of(X, for_training=True)
         columns = columns_for(transformer, given.rows)
-        table = given._replace(rows=to_table(transformer, given.rows, columns))
+        fills_strings = imputes_strings(transformer)
+        conversion = transformer, given.rows, columns, fills_strings
+        table = given._replace(rows=to_table(*conversion))
         tokens, labels = _training_tokens(transformer, table, y)
         sequences: list[TokenRows | Graph] = []
         with advice_on_dicts():
             if with_output:
                 output = _fit_and_transform_all(transformer, table, tokens, labels)
-                sequences = table.rebuild(from_table(transformer, given.rows, columns, output))
+                sequences = table.rebuild(from_table(*conversion, output))
             else:
                 transformer.fit(table.take(tokens), labels)
         # These come last, so that a fit that fails changes nothing.
         self.transformer_ = transformer
         self._columns = columns
+        self._fills_strings = fills_strings
         self._remember_columns(given.rows)
         return sequences
 
