@@ -325,3 +325,9 @@ def test_scores_take_more_labels_than_a_model_can_have():
     guesses = [lemmas[0][:40_000] + ["w0"] * 10_000]
     assert metrics.flat_accuracy_score(lemmas, guesses) == 0.8
     assert metrics.flat_recall_score(lemmas, guesses, average="macro") == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("score", [*SCORES, partial(metrics.flat_f1_score, average="macro")])
+def test_a_set_of_one_label_is_that_label(score):
+    predicted = [["B-A", "O", "O"]]
+    assert score([["B-A", "O", {"B-B"}]], predicted) == score([["B-A", "O", "B-B"]], predicted) < 1

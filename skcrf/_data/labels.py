@@ -223,16 +223,16 @@ class LabelReader:
         self._named.update(members(value))
         if len(self._named) > self._most_labels:
             raise ValueError(
-                f"{self._name} has more than {MAX_LABELS:,} distinct labels, which is the limit; "
-                f"{place} is {label!r:.80}. Were words passed in the place of their labels?"
+                f"{self._name} has more than {self._most_labels:,} distinct labels, which is the "
+                f"limit; {place} is {label!r:.80}. Were words passed in the place of their labels?"
             )
         return self._code_of.setdefault(value, len(self._code_of))
 
     def _plain(self, label: object, place: str) -> Label:
         if not is_label(label):
             raise TypeError(
-                f"{place} is {label!r:.80}, but a label is a str, an int or a bool. For an "
-                "unknown label use skcrf.ANY, and for one of several a set."
+                f"{place} is {label!r:.80}, but a label is a str, an int or a bool. Unless it is "
+                "a prediction, use skcrf.ANY for an unknown label, and a set for one of several."
             )
         label = plain(label)
         if self._first is None:

@@ -1,4 +1,4 @@
-"""Warnings that point at the user's own line."""
+"""Warnings that point at the code which called skcrf."""
 
 import inspect
 import warnings

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self, cast
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from sklearn.utils import get_tags
 
@@ -15,6 +16,7 @@ from skcrf._models.chain.prediction import Batch, LatticeModel
 from skcrf._models.chain.stacked import ScaleTrainer
 from skcrf._models.selection import check_weights_fit
 from skcrf._models.specification import Specification
+from skcrf._models.threads import Threads
 from skcrf._models.training_set import TrainingSet
 from skcrf._saving.state import checked_part, damaged
 from skcrf._utils.memory import check_memory
@@ -73,7 +75,9 @@ def _table(batch: SequenceBatch, scorer: TokenScores) -> TokenTable:
 def stacked_trainer(
     specification: Specification,
     data: TrainingSet,
-    *_: object,
+    _threads: Threads,
+    _rng: RandomState,
+    *,
     scorer: TokenScores,
     groups: ArrayLike | None,
 ) -> ScaleTrainer[StackedModel]:

@@ -1,8 +1,8 @@
 """Scores for label sequences: by token, by whole sequence and by entity.
 
 Tokens with `skcrf.ANY` in ``y_true`` are left out, and the accuracies take any label of a set as
-right. Flat scores by label refuse sets. Entity scores leave out the entities that ANY or a set
-leaves in doubt.
+right. Flat scores by label refuse sets of several labels. Entity scores leave out the entities that
+ANY or such a set leaves in doubt.
 """
 
 from collections.abc import Callable, Iterable

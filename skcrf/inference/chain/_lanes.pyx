@@ -6,7 +6,7 @@ the forward pass, a sequence of length T has::
 
     log Z = (T - 1) * the shift of the table + sum_t (shift[t] - log(inverse[t]))
 
-`_training.py` gives the arrays, which are not checked here.
+The arrays come from the losses of training, and are not checked here.
 """
 
 from cython cimport floating
