@@ -146,6 +146,16 @@ def test_refused_columns_come_with_flags_that_work_and_are_kept(run, name):
     assert run("evaluate new - --columns 0 --label 1", written("{word} {tag}"))[0] == 0
 
 
+def test_the_flags_for_training_on_tags_output_name_the_true_labels(run):
+    run("train - -o words -q --columns 0", CONLL)
+    text = "Ann B-LOC\nsaw O\nYork B-PER\n\n" * 9  # The model has these two the other way round.
+    tagged = run("tag words --conlleval --columns 0 --label 1", text)[1]
+    assert tagged.startswith("Ann B-LOC B-PER")
+    [label] = re.findall(r"the label to pass is (\d)", run("train - -o new", tagged)[2])
+    assert run(f"train - -o new -q --columns 0 --label {label}", tagged)[0] == 0
+    assert run("tag new", "Ann\nsaw\nYork\n")[1].split()[1::2] == ["B-LOC", "O", "B-PER"]
+
+
 @pytest.mark.parametrize("name", [*READ_BY_DEFAULT, *NEED_OPTIONS])
 def test_a_labelled_file_comes_out_as_conlleval_reads_it(run, name):
     text = (READ_BY_DEFAULT | NEED_OPTIONS)[name].replace("\n", " \r\n")

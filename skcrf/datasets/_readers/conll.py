@@ -131,10 +131,19 @@ def choose_columns(
         ):
             wrong, reason, better_word, better_label = objection
             options = spell(columns=columns or [better_word], label=better_label)
+            caution = (
+                "What you name is trusted, so do not name predictions, such as the last column "
+                "that skcrf tag writes."
+            )
+            is_before_last = wrong + 1 == better_label == corpus.width - 1
+            if is_before_last and table[wrong].gives_away(table[better_label]):
+                caution = (
+                    "But if skcrf tag wrote the file, its last column holds predictions, and the "
+                    f"label to pass is {wrong}."
+                )
             raise corpus.first_row_error(
                 f"and column {wrong} {reason}. Pass {options}, or whichever columns make the "
-                "token, the word first, and the label. What you name is trusted, so do not name "
-                "predictions, such as the last column that skcrf tag writes."
+                f"token, the word first, and the label. {caution}"
             )
     if position in kept:
         other = min({*range(corpus.width)} - {*kept}, default=None)
