@@ -293,6 +293,18 @@ def test_the_advice_restores_a_column_that_a_scaler_has_squeezed(remedy):
     assert make_pipeline(*steps).fit(list(X), y).score(list(new), truth) > best - 0.01
 
 
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), MaxAbsScaler()])
+def test_behind_a_scaler_the_advice_is_for_the_users_own_numbers(scaler):
+    (X, y), (new, truth) = readings(), readings(seed=5)
+    model = make_pipeline(PerToken(scaler), CRFClassifier())
+    best = model.fit(list(X), y).score(list(new), truth)
+    X[..., 1][(y == 1) & (X[..., 1] > 4.3)] = 65535
+    with pytest.raises(ValueError, match="find the value and the range in your own data"):
+        model.fit(list(X), y)
+    X[..., 1] = X[..., 1].clip(max=X[X < 65535].max())
+    assert model.fit(list(X), y).score(list(new), truth) > best - 0.01
+
+
 ORDINARY = {
     "flag": lambda rng, n: 1e6 * (rng.random(n) < 0.02),
     "flag that is mostly on": lambda rng, n: 1 + 1e6 * (rng.random(n) < 0.98),

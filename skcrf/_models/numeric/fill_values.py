@@ -76,7 +76,9 @@ class FillValue(NamedTuple):
             f"{self.low:.12g} and {self.high:.12g}. A value so far out would keep the model from "
             f"using the feature. If it is a fill value for a missing reading, {imputation}. If it "
             "is a real reading, clip the column to that range. Either way, standardize the column "
-            "afterwards if that range is less than 1 wide. Treat new data in the same way."
+            "afterwards if that range is less than 1 wide. Treat new data in the same way. These "
+            "are the numbers that the model gets. If a scaler comes before it, find the value and "
+            "the range in your own data, and treat them there."
         )
 
 
