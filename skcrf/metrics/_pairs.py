@@ -170,5 +170,6 @@ def _refuse_entries(y: Labels, is_wrong: Mask, reason: str) -> None:
     """Refuse the first token whose entry is wrong. The mask has an item for each of `y.values`."""
     if is_wrong.any():
         token = int(is_wrong[y.codes].argmax())
-        entry = y.values[y.codes[token]]
+        value = y.values[y.codes[token]]
+        entry = set(value) if isinstance(value, frozenset) else value
         raise ValueError(f"{y.name}{locate(token, y.offsets)} is {entry!r:.80}, but {reason}")

@@ -15,6 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 
 import skcrf
 from skcrf import CRFClassifier
@@ -114,6 +115,12 @@ def test_stopping_short_warns_at_the_callers_line(adapter):
     with pytest.warns(ConvergenceWarning, match="max_iter=2") as caught:
         model = adapter.new(max_iter=2).fit(*adapter.data())
     assert model.n_iter_ == 2
+    assert caught[0].filename == __file__
+
+
+def test_a_warning_passes_through_a_pipeline_to_the_callers_line():
+    with pytest.warns(ConvergenceWarning) as caught:
+        make_pipeline("passthrough", CRFClassifier(max_iter=1)).fit(*make_arrays())
     assert caught[0].filename == __file__
 
 
