@@ -1,7 +1,7 @@
 """Read the entities of an entity metric's arguments, from tags or from spans with offsets."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import chain, compress, count
+from itertools import chain, compress, pairwise
 from typing import cast
 
 import numpy as np
@@ -129,16 +129,13 @@ def _chunks(y: list[list[object]], texts: Sequence[object], name: str) -> Iterat
 def _from_tags(true: Labels, predicted: Labels, strict: str | None, runs: bool) -> Sides:
     """Return the true and the predicted entities, except where unknown labels leave doubt."""
     check_counted(true.is_exact)
-    rows = zip(
-        _parsed(true, strict, runs),
-        _parsed(predicted, strict, runs),
-        split((~true.is_exact[true.codes]).tolist(), true.offsets),
-        strict=True,
-    )
+    is_unknown = ~true.is_exact[true.codes]
+    sides = _parsed(true, strict, runs), _parsed(predicted, strict, runs)
+    rows = zip(*sides, pairwise(true.offsets.tolist()), strict=True)
     true_entities: list[Entity] = []
     predicted_entities: list[Entity] = []
-    for index, (tags, guesses, are_unknown) in enumerate(rows):
-        unknown = set(compress(count(), are_unknown))
+    for index, (tags, guesses, (start, stop)) in enumerate(rows):
+        unknown = set(is_unknown[start:stop].nonzero()[0].tolist())
         entities = _entities(index, tags, strict, tags, unknown)
         true_entities += entities
         if guesses != tags:  # A good model gets most sequences right.

@@ -140,7 +140,8 @@ def as_lists(y_true: Unchecked, y_pred: Unchecked) -> tuple[list[list[object]], 
 
 def _lists(y: Unchecked, name: str) -> list[list[object]]:
     advice = wrapping_advice(name)
-    return [as_list(row, f"{name}[{i}]", advice) for i, row in enumerate(iter_sequences(y, name))]
+    rows = enumerate(iter_sequences(y, name))
+    return [row if type(row) is list else as_list(row, f"{name}[{i}]", advice) for i, row in rows]
 
 
 def aligned(y_true: list[list[object]], y_pred: list[list[object]]) -> tuple[Labels, Labels]:
