@@ -127,6 +127,11 @@ class Labels(NamedTuple):
         """Whether each value is a single label."""
         return np.array([len(members(value)) == 1 for value in self.values], dtype=bool)
 
+    @property
+    def is_set(self) -> Mask:
+        """Whether each value is a set, which has several labels."""
+        return np.array([isinstance(value, frozenset) for value in self.values], dtype=bool)
+
     def candidates(self, classes: list[Label]) -> Mask:
         """Return whether each value may stand for each class, of shape (n_values, n_classes)."""
         named = [label for value in self.values for label in members(value)]

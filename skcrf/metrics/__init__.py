@@ -91,8 +91,7 @@ def _agrees(true: Labels, predicted: Labels) -> Mask:
     code_of = {label: code for code, label in enumerate(predicted.values)}
     right_codes = np.array([code_of.get(value, -1) for value in true.values])
     agrees = true.is_free[true.codes] | (right_codes[true.codes] == predicted.codes)
-    is_set = ~(true.is_exact | true.is_free)
-    for token in np.flatnonzero(is_set[true.codes]):
+    for token in np.flatnonzero(true.is_set[true.codes]):
         guess = predicted.values[predicted.codes[token]]
         agrees[token] = guess in members(true.values[true.codes[token]])
     return agrees

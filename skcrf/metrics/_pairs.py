@@ -12,6 +12,7 @@ from skcrf._data.labels import (
     as_list,
     check_spellings,
     kind_of,
+    members,
     per_token,
     read_labels,
     read_weights,
@@ -99,15 +100,21 @@ def token_pairs(
     true, predicted = aligned(*as_lists(y_true, y_pred))
     _refuse_entries(
         true,
-        ~(true.is_exact | true.is_free),
+        true.is_set,
         "scores by label need to know which label was missed. Put skcrf.ANY there to leave the "
         "token out, or use flat_accuracy_score.",
     )
     is_known, weights = known_tokens(true, sample_weight)
-    true_labels, guesses = (
-        np.array(side.values, object)[side.codes[is_known]].tolist() for side in (true, predicted)
-    )
-    return coded(true_labels, guesses, weights, labels)
+    true_labels, true_places = _distinct(true, is_known)
+    guesses, guess_places = _distinct(predicted, is_known)
+    pairs = coded(true_labels, guesses, weights, labels)
+    return pairs._replace(true=pairs.true[true_places], predicted=pairs.predicted[guess_places])
+
+
+def _distinct(y: Labels, is_counted: Mask) -> tuple[list[Label], Ints]:
+    """Return the labels of these tokens, which have one each, and each token's index into them."""
+    codes, places = np.unique(y.codes[is_counted], return_inverse=True)
+    return [label for code in codes for label in members(y.values[code])], places
 
 
 def known_tokens(true: Labels, sample_weight: SampleWeight) -> tuple[Mask, Floats | None]:
