@@ -53,6 +53,11 @@ def table_row(run: Run[Model], seconds: float) -> str:
     return heading + row if run.n_iter == 1 else row
 
 
+def earlier_model(estimator: Estimator[Model], specification: Specification) -> Model | None:
+    """Return the model to start from, if this is a warm start."""
+    return estimator._model_if_fitted if specification.warm_start else None
+
+
 def fit(
     estimator: Estimator[Model],
     specification: Parameters,
@@ -70,7 +75,7 @@ def fit(
     X_val, y_val = validation or (None, None)
     metadata = {"sample_weight": sample_weight, "X_val": X_val, "y_val": y_val}
     rng = check_random_state(specification.random_state)
-    earlier = estimator._model_if_fitted if specification.warm_start else None
+    earlier = earlier_model(estimator, specification)
     # The tasks within a fit are its iterations, or its runs if it has several.
     is_one_run = specification.n_runs == 1
     n_subtasks = specification.max_iter if is_one_run else specification.n_runs

@@ -23,7 +23,7 @@ from skcrf._utils.typing import Floats, Label, LabelSequences, SampleWeight, See
 from skcrf._utils.warning import warn
 from skcrf.estimators._base import public_estimator
 from skcrf.estimators._chain import LinearChain
-from skcrf.estimators._fit import fit
+from skcrf.estimators._fit import earlier_model, fit
 
 
 @public_estimator
@@ -196,7 +196,7 @@ class CRFClassifier(LinearChain):
             raise ValueError(
                 "X_val and y_val go together, and are used only with early_stopping=True."
             )
-        read = partial(read_like, self._model_if_fitted if self.warm_start else None)
+        read = partial(read_like, earlier_model(self, specification))
         trainer = partial(ChainTrainer, validation=validation)
         fit(self, specification, read, trainer, X, y, sample_weight, validation)
         return self

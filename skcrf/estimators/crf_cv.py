@@ -1,6 +1,7 @@
 """A chain CRF that chooses its own penalties."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -122,7 +123,6 @@ constraints, decode, class_weight, n_jobs
         specification = SearchSpecification(**self._parameters_but("cv", "scoring", "verbose"))
         scoring = CRFClassifier.score if self.scoring is None else self.scoring
         scorer: Callable[..., float] = scoring if callable(scoring) else get_scorer(scoring)
-        shared = self._parameters_but("c1s", "c2s", "cv", "scoring", "verbose")
 
         def trainer(
             specification: SearchSpecification,
@@ -132,22 +132,7 @@ constraints, decode, class_weight, n_jobs
         ) -> SearchTrainer:
             weights = {} if sample_weight is None else {"sample_weight": data.weights}
             metadata = self._routed_to_scorer(weights, groups, params)
-
-            def score(
-                fold: int,
-                held: TrainingSet,
-                fitted: Fitted[ChainModel],
-                penalties: dict[str, float],
-            ) -> float:
-                crf = CRFClassifier(**(shared | penalties))._set_fitted(fitted)
-                held_metadata = fold_params(metadata, held.positions, len(data.batch))
-                value = scorer(crf, held.batch, held.labels.to_lists(), **held_metadata)
-                if not np.isfinite(value):
-                    raise ValueError(f"scoring gave {value} at {penalties}, so none is best.")
-                if self.verbose:
-                    print(f"fold {fold}, {penalties}: {value:.4f}", flush=True)
-                return value
-
+            score = partial(self._score_fold, scorer, metadata, len(data.batch))
             folds = self._splits(data, groups)
             return SearchTrainer(specification, data, threads, rng, folds, score)
 
@@ -163,6 +148,27 @@ constraints, decode, class_weight, n_jobs
             mapping = MethodMapping().add(caller="fit", callee="score")
             router.add(scorer=self.scoring, method_mapping=mapping)
         return router
+
+    def _score_fold(
+        self,
+        scorer: Callable[..., float],
+        metadata: dict[str, Floats],
+        n_sequences: int,
+        fold: int,
+        held: TrainingSet,
+        fitted: Fitted[ChainModel],
+        penalties: dict[str, float],
+    ) -> float:
+        """Score a fit on the sequences that its fold holds out. `metadata` is that of them all."""
+        shared = self._parameters_but("c1s", "c2s", "cv", "scoring", "verbose")
+        crf = CRFClassifier(**(shared | penalties))._set_fitted(fitted)
+        held_metadata = fold_params(metadata, held.positions, n_sequences)
+        value = scorer(crf, held.batch, held.labels.to_lists(), **held_metadata)
+        if not np.isfinite(value):
+            raise ValueError(f"scoring gave {value} at {penalties}, so none is best.")
+        if self.verbose:
+            print(f"fold {fold}, {penalties}: {value:.4f}", flush=True)
+        return value
 
     def _parameters_but(self, *names: str) -> Bunch:
         given = self.get_params(deep=False)
