@@ -89,6 +89,7 @@ def test_lanes_agree_with_single_chains(dtype, kind, instruction_set):
         of_path = chain.expected_counts(alone, offsets, steps)
         expected = [a - b for a, b in zip(counts, of_path, strict=True) if a is not None]
         subtract_paths(*scores, path, weights, counts)
+        assert_allclose(counts.nodes.sum(axis=1), 0, atol=1e-4)
         for found, right in zip([a for a in counts if a is not None], expected, strict=True):
             assert_allclose(found, right, atol=1e-6)
 
